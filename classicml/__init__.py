@@ -1,0 +1,1 @@
+"""Estimators, nearest neighbours, plots and the command line."""
