@@ -1,1 +1,52 @@
-"""Estimators, nearest neighbours, plots and the command line."""
+"""Classic machine learning with exact answers: margin classifiers and nearest neighbours.
+
+Each name is imported on first use, so that nobody waits for a library they do not need.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from classicml import distances, plot
+    from classicml.margin_classifiers import (
+        MaximalMarginClassifier,
+        SupportVectorClassifier,
+        SupportVectorMachine,
+    )
+    from classicml.neighbours import KNNClassifier, KNNRegressor, select_k
+    from classicml.textbook import verify
+
+__all__ = [
+    "KNNClassifier",
+    "KNNRegressor",
+    "MaximalMarginClassifier",
+    "SupportVectorClassifier",
+    "SupportVectorMachine",
+    "distances",
+    "plot",
+    "select_k",
+    "verify",
+]
+
+_SUBMODULES = ("distances", "plot")
+_HOMES = {
+    "KNNClassifier": "neighbours",
+    "KNNRegressor": "neighbours",
+    "MaximalMarginClassifier": "margin_classifiers",
+    "SupportVectorClassifier": "margin_classifiers",
+    "SupportVectorMachine": "margin_classifiers",
+    "select_k": "neighbours",
+    "verify": "textbook",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return import_module(f"{__name__}.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
