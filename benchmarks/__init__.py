@@ -1,0 +1,1 @@
+"""Timings beside other tools, and seeded campaigns against independent references."""
