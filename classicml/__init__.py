@@ -13,7 +13,8 @@ if TYPE_CHECKING:
         SupportVectorClassifier,
         SupportVectorMachine,
     )
-    from classicml.neighbours import KNNClassifier, KNNRegressor, select_k
+    from classicml.neighbours.estimators import KNNClassifier, KNNRegressor
+    from classicml.neighbours.selection import select_k
     from classicml.textbook import verify
 
 __all__ = [
@@ -30,12 +31,12 @@ __all__ = [
 
 _SUBMODULES = ("distances", "plot")
 _HOMES = {
-    "KNNClassifier": "neighbours",
-    "KNNRegressor": "neighbours",
+    "KNNClassifier": "neighbours.estimators",
+    "KNNRegressor": "neighbours.estimators",
     "MaximalMarginClassifier": "margin_classifiers",
     "SupportVectorClassifier": "margin_classifiers",
     "SupportVectorMachine": "margin_classifiers",
-    "select_k": "neighbours",
+    "select_k": "neighbours.selection",
     "verify": "textbook",
 }
 

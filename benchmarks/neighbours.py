@@ -1,0 +1,167 @@
+"""Nearest neighbours beside scikit-learn and faiss: fit plus predict, all cores for each."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.datasets import load_sample_images
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsClassifier
+
+from benchmarks.harness import Case, Contender
+from classicml import KNNClassifier, select_k
+
+KS = range(1, 51)
+# Queries whose neighbours' distances are checked against a float64 brute-force search.
+CHECKED_QUERIES = 20
+
+Maker = Callable[[np.random.Generator, int, int], np.ndarray]
+
+
+class Data(NamedTuple):
+    X: np.ndarray
+    y: np.ndarray
+    queries: np.ndarray
+
+
+def gaussian(random: np.random.Generator, n: int, p: int) -> np.ndarray:
+    return random.standard_normal((n, p))
+
+
+def clustered(random: np.random.Generator, n: int, p: int) -> np.ndarray:
+    """Fifty clusters, ten times as far apart as they are wide."""
+    return 10 * gaussian(random, 50, p)[random.integers(50, size=n)] + gaussian(random, n, p)
+
+
+def heavy_tailed(random: np.random.Generator, n: int, p: int) -> np.ndarray:
+    """Student's t with 2 degrees of freedom, whose variance is infinite."""
+    return random.standard_t(2, (n, p))
+
+
+def patches(random: np.random.Generator, n: int, p: int) -> np.ndarray:
+    """The first p values of square colour patches of scikit-learn's two photographs."""
+    side = int(np.ceil(np.sqrt(p / 3)))
+    images = np.array(load_sample_images().images)
+    windows = np.lib.stride_tricks.sliding_window_view(images, (side, side), axis=(1, 2))
+    chosen = random.choice(np.prod(windows.shape[:3]), n, replace=False)
+    return windows[np.unravel_index(chosen, windows.shape[:3])].reshape(n, -1)[:, :p].astype(float)
+
+
+def categories(random: np.random.Generator, n: int, p: int) -> np.ndarray:
+    """Columns of 2 to 10 equally likely categories."""
+    return random.integers(random.integers(2, 11, p), size=(n, p))
+
+
+def patch_levels(random: np.random.Generator, n: int, p: int) -> np.ndarray:
+    """Patches with each value reduced to one of 16 levels."""
+    return patches(random, n, p).astype(int) // 16
+
+
+def _make_data(maker: Maker, n: int, p: int, queries: int, random: np.random.Generator) -> Data:
+    rows = maker(random, n + queries, p)
+    signal = rows[:n, 0] > np.median(rows[:n, 0])
+    return Data(rows[:n], (signal ^ (random.random(n) < 0.2)).astype(int), rows[n:])
+
+
+def _faiss(data: Data, k: int, metric: str) -> np.ndarray:
+    import faiss
+
+    kind = faiss.METRIC_L2 if metric == "euclidean" else faiss.METRIC_L1
+    index = faiss.IndexFlat(data.X.shape[1], kind)
+    index.add(data.X.astype(np.float32))
+    _, rows = index.search(data.queries.astype(np.float32), k)
+    return data.y[rows].mean(axis=1)
+
+
+def _fit_predict(model: Any, data: Data) -> np.ndarray:
+    return model.fit(data.X, data.y).predict_proba(data.queries)[:, 1]
+
+
+def _brute_force(data: Data, k: int, metric: str) -> np.ndarray:
+    """Give P(y = 1) for the first queries, with the votes shared among tied rows."""
+    shares = []
+    for query in data.queries[:CHECKED_QUERIES]:
+        power = {"euclidean": 2, "manhattan": 1, "hamming": 0}[metric]
+        distances = np.linalg.norm(data.X - query, power, axis=1)
+        kth = np.partition(distances, k - 1)[k - 1]
+        nearer, tied = data.y[distances < kth], data.y[distances == kth]
+        shares.append((nearer.sum() + (k - len(nearer)) * tied.mean()) / k)
+    return np.array(shares)
+
+
+def _search_case(
+    metric: str, maker: Maker, n: int, p: int, queries: int, k: int = 10, fitted: bool = False
+) -> Case:
+    def judge(data: Data, answer: np.ndarray, ours: np.ndarray) -> str:
+        if answer is not ours:
+            return f"{np.isclose(answer, ours).mean():.2%} as ours"
+        exact = np.isclose(answer[:CHECKED_QUERIES], _brute_force(data, k, metric))
+        return f"{exact.sum()} of {len(exact)} as brute force"
+
+    def contender(name: str, model: Any) -> Contender:
+        if not fitted:
+            return Contender(name, partial(_fit_predict, model))
+        return Contender(
+            name,
+            lambda queries: np.array([model.predict_proba([row])[0, 1] for row in queries]),
+            prepare=lambda data: model.fit(data.X, data.y) and data.queries,
+        )
+
+    contenders = [
+        contender("classicml", KNNClassifier(k, metric)),
+        contender("scikit-learn", KNeighborsClassifier(k, metric=metric, n_jobs=-1)),
+    ]
+    if metric != "hamming" and p > 8 and not fitted:
+        contenders.append(Contender("faiss", partial(_faiss, k=k, metric=metric), "faiss"))
+    name = f"{metric.title()}, {maker.__name__.replace('_', ' ')}, {n:,} × {p}, q = {queries:,}"
+    name += (f", k = {k}" if k != 10 else "") + (" one by one, after fit" if fitted else "")
+    return Case(name, partial(_make_data, maker, n, p, queries), contenders, judge)
+
+
+def _selection_case(n: int, p: int) -> Case:
+    def grid_search(data: Data) -> np.ndarray:
+        search = GridSearchCV(KNeighborsClassifier(n_jobs=-1), {"n_neighbors": KS}, refit=False)
+        return search.fit(data.X, data.y).cv_results_["mean_test_score"]
+
+    def judge(data: Data, answer: np.ndarray, ours: np.ndarray) -> str:
+        # At an even k the two tools break tied votes differently.
+        gap = np.abs(answer - ours)[::2].max()
+        return f"best k {KS[answer.argmax()]}" + (
+            "" if answer is ours else f"; odd k within {gap:.1g}"
+        )
+
+    contenders = [
+        Contender("classicml", lambda data: select_k(data.X, data.y, KS).scores["score"].values),
+        Contender("GridSearchCV", grid_search),
+    ]
+    name = f"select_k, 5 folds, gaussian, {n:,} × {p}"
+    return Case(name, partial(_make_data, gaussian, n, p, 0), contenders, judge, time_limit=120)
+
+
+def cases(full: bool) -> Iterator[Case]:
+    """Give a case for each kind of work, or the grid over kinds of data and sizes."""
+    makers = (gaussian, clustered, heavy_tailed, patches) if full else (gaussian,)
+    sizes = [
+        ("euclidean", 100_000, 32, 5_000),
+        ("euclidean", 50_000, 128, 3_000),
+        ("euclidean", 20_000, 784, 2_000),
+        ("euclidean", 200_000, 3, 20_000),
+        ("euclidean", 100_000, 8, 5_000),
+        ("manhattan", 50_000, 32, 3_000),
+    ]
+    for metric, n, p, queries in sizes:
+        for maker in makers:
+            yield _search_case(metric, maker, n, p, queries)
+    yield _search_case("hamming", categories, 50_000, 32, 3_000)
+    yield _search_case("euclidean", gaussian, 100_000, 32, 1)
+    yield _search_case("euclidean", gaussian, 200, 32, 2_000)
+    yield _search_case("euclidean", gaussian, 50_000, 32, 2_000, k=200)
+    if full:
+        yield _search_case("euclidean", gaussian, 100_000, 32, 100, fitted=True)
+        yield _search_case("manhattan", gaussian, 200_000, 16, 2_000)
+        yield _search_case("manhattan", gaussian, 20_000, 128, 2_000)
+        yield _search_case("hamming", patch_levels, 50_000, 32, 3_000)
+        yield _search_case("euclidean", gaussian, 1_000_000, 32, 10_000)
+        yield _selection_case(20_000, 32)
+        yield _selection_case(20_000, 4)
