@@ -49,13 +49,13 @@ def patches(random: np.random.Generator, n: int, p: int) -> np.ndarray:
 
 
 def categories(random: np.random.Generator, n: int, p: int) -> np.ndarray:
-    """Columns of 2 to 10 equally likely categories."""
-    return random.integers(random.integers(2, 11, p), size=(n, p))
+    """Columns of 2 to 10 equally likely categories, as the floats that scikit-learn is fastest on."""
+    return random.integers(random.integers(2, 11, p), size=(n, p)).astype(float)
 
 
 def patch_levels(random: np.random.Generator, n: int, p: int) -> np.ndarray:
     """Patches with each value reduced to one of 16 levels."""
-    return patches(random, n, p).astype(int) // 16
+    return patches(random, n, p) // 16
 
 
 def _make_data(maker: Maker, n: int, p: int, queries: int, random: np.random.Generator) -> Data:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api import types
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
@@ -18,6 +19,11 @@ def _tally(values: np.ndarray, labels: np.ndarray | int = 0, classes: int = 1) -
     """Sum each row's values by label. The sums run left to right, so padding cannot alter them."""
     cells = np.broadcast_to(classes * np.arange(len(values))[:, np.newaxis] + labels, values.shape)
     return np.bincount(cells.ravel(), values.ravel(), len(values) * classes).reshape(-1, classes)
+
+
+def _row_maxima(values: np.ndarray) -> np.ndarray:
+    """Give ``values.max(axis=1, keepdims=True)``, in a way that is faster for short rows."""
+    return np.ascontiguousarray(values.T).max(axis=0)[:, np.newaxis]
 
 
 class KNNClassifier(ClassifierMixin, KNN):
@@ -53,10 +59,13 @@ class KNNClassifier(ClassifierMixin, KNN):
     """
 
     def _learn_targets(self, matrix: np.ndarray, y: np.ndarray) -> Points:
-        labels, classes = pd.factorize(y, sort=True)
-        self.classes_ = np.asarray(classes, dtype=y.dtype)
-        if y.dtype.kind not in "biuU":
-            check_classification_targets(self.classes_[:20] if y.dtype == object else y)
+        if y.dtype.kind == "f":
+            check_classification_targets(y)
+        if y.dtype == object and types.infer_dtype(y) not in ("string", "boolean"):
+            raise ValueError("Unknown label type: y must hold only strings, or have a number type.")
+        labels, classes = pd.factorize(y)
+        order = np.argsort(classes)
+        self.classes_, labels = classes[order].astype(y.dtype), np.argsort(order)[labels]
         points = Points(matrix, labels)
         self._labels = labels[points.example_row]
         return points
@@ -64,33 +73,41 @@ class KNNClassifier(ClassifierMixin, KNN):
     def _by_class(self, values: np.ndarray, points: np.ndarray) -> np.ndarray:
         return _tally(values, self._labels[points[:, : values.shape[1]]], len(self.classes_))
 
-    def _probabilities(self, near: Neighbourhood) -> np.ndarray:
-        totals = self._by_class(near.votes(self.k, self._by_distance()), near.points)
-        return totals / totals.sum(axis=1, keepdims=True)
-
-    def _winners(self, near: Neighbourhood, k: int) -> np.ndarray:
+    def _count(self, near: Neighbourhood, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """Give each class's votes, and mark the leading classes whose voters are nearest."""
         votes = near.votes(k, self._by_distance())
         totals = self._by_class(votes, near.points)
         # Sums of k terms, each as uncertain as a distance, are tied within this relative gap.
         rounding = near.tolerance + (k + 2) * EPSILON
-        leading = totals >= totals.max(axis=1, keepdims=True) * (1 - rounding)
-        winners = leading.argmax(axis=1)
+        most = _row_maxima(totals)
+        leading = totals >= most * (1 - rounding)
 
-        tied = np.flatnonzero(leading.sum(axis=1) > 1)
+        tied = np.flatnonzero(np.einsum("ij->i", leading, dtype=np.intp) > 1)
         if len(tied):
-            votes = votes[tied] / totals[tied].max(axis=1, keepdims=True)
+            votes = votes[tied] / most[tied]
             distances = np.where(votes > 0, near.distances[tied, : votes.shape[1]], 0)
             means = self._by_class(votes * distances, near.points[tied])
             means[~leading[tied]] = np.inf
-            nearest = means <= means.min(axis=1, keepdims=True) * (1 + rounding)
-            winners[tied] = nearest.argmax(axis=1)
-        return winners
+            leading[tied] = means <= -_row_maxima(-means) * (1 + rounding)
+        return totals, leading
+
+    def _probabilities(self, near: Neighbourhood) -> np.ndarray:
+        totals, leading = self._count(near, self.k)
+        shares = totals / _tally(totals)
+        highest = _row_maxima(shares)
+        return np.where(leading, highest, np.minimum(shares, np.nextafter(highest, 0)))
+
+    def _winners(self, near: Neighbourhood, k: int) -> np.ndarray:
+        return self._count(near, k)[1].argmax(axis=1)
 
     def _decide(self, near: Neighbourhood, k: int, left_out: bool = False) -> np.ndarray:
         return self.classes_[self._winners(near, k)]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Give each class's share of the votes.
+
+        A class that loses a tied vote by distance gets the next float below the winner's share,
+        so that the largest probability is always that of the predicted class.
 
         Parameters
         ----------

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from classicml.distances import Gower, Metric
+from classicml.distances import Gower, Hamming, Metric
 from classicml.neighbours.screens import Scorer, Screen, rounding_factor
 from formulations.threads import thread_map
 
@@ -13,6 +13,7 @@ BIN_LIMITS = (16, 128)
 # Table entries for one block of queries. They are built in float64, so this is 16 MB.
 TABLE_ENTRIES = 2**21
 HIGHEST_SCORE = np.iinfo(np.uint16).max
+HIGHEST_BYTE = np.iinfo(np.uint8).max
 # Sums below this are not scaled up further, which keeps the scale finite.
 SMALLEST_SUM = 1e-290
 
@@ -58,6 +59,8 @@ class LookupScreen(Screen):
         nearest = np.maximum(values, self.lows[..., np.newaxis])
         np.minimum(nearest, self.highs[..., np.newaxis], out=nearest)
         terms = np.fmax(self.metric.terms(values.T, nearest.T).T, 0.0, out=nearest)
+        if isinstance(self.metric, Hamming) and len(terms) <= HIGHEST_BYTE:
+            return self._byte_scorer(terms.reshape(-1, len(queries)))
         scale = HIGHEST_SCORE / np.maximum(terms.max(axis=1).sum(axis=0), SMALLEST_SUM)
         terms *= scale
         table = terms.astype(np.uint16).reshape(-1, len(queries))
@@ -68,6 +71,15 @@ class LookupScreen(Screen):
         return Scorer(
             lambda tile: self._selector(tile) @ table,
             lambda radius: np.minimum(np.ceil(radius * scale), HIGHEST_SCORE).astype(np.uint16),
+        )
+
+    def _byte_scorer(self, mismatches: np.ndarray) -> Scorer:
+        """Count for two queries in each 16-bit sum. A count fits its byte, so none carries."""
+        queries = mismatches.shape[1]
+        table = np.pad(mismatches.astype(np.uint8), ((0, 0), (0, queries % 2))).view(np.uint16)
+        return Scorer(
+            lambda tile: (self._selector(tile) @ table).view(np.uint8)[:, :queries],
+            lambda radius: np.minimum(radius, HIGHEST_BYTE).astype(np.uint8),
         )
 
 

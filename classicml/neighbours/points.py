@@ -46,7 +46,11 @@ class Points:
         self.values = np.empty((len(place), matrix.shape[1]), dtype=matrix.dtype)
 
         def copy(chunk: slice) -> None:
-            self.values[chunk] = matrix[self.example_row[chunk]]
+            rows = self.example_row[chunk]
+            if matrix.flags.c_contiguous:  # Then `take` needs no temporary copy.
+                matrix.take(rows, axis=0, out=self.values[chunk], mode="clip")
+            else:
+                self.values[chunk] = matrix[rows]
 
         thread_map(copy, row_chunks(*self.values.shape))
 

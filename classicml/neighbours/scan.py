@@ -9,6 +9,8 @@ from classicml.neighbours.screens import Screen
 
 # Scores in a tile. In float32 they fit a core's cache.
 TILE_SCORES = 2**18
+# Scores that are ruled out together, by their minimum.
+FOLDS = 16
 # The first tile sets the first radius. A larger one leaves fewer distances to measure later,
 # which matters more when each distance has many columns.
 FIRST_TILE_POINTS = 4096
@@ -38,10 +40,11 @@ def scan(screen: Screen, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.nd
     wanted = max(FIRST_TILE_POINTS, FIRST_TILE_POINTS_PER_COLUMN * columns)
     stop = min(n, max(k, min(wanted, FIRST_TILE_SCORES // size)))
     scores = scorer.scores(slice(0, stop))
-    promising = scores <= _score_of_k_points(scores, k)
-    found.measure(np.flatnonzero(promising))
+    promising = _score_of_k_points(scores, k)
+    found.measure(_pairs_at_most(scores, promising))
     ceiling = scorer.ceiling(found.radius)
-    survivors = [np.flatnonzero((scores <= ceiling) > promising)]
+    pairs = _pairs_at_most(scores, ceiling)
+    survivors = [pairs[scores.take(pairs) > promising[pairs % size]]]
 
     screened = stop
     while True:
@@ -54,10 +57,20 @@ def scan(screen: Screen, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.nd
                 screen = screen.finer
                 scorer = screen.scorer(queries)
             ceiling, survivors, screened = scorer.ceiling(found.radius), [], 0
-        start, stop = stop, min(n, stop + max(1, TILE_SCORES // size))
+        start, stop = stop, min(n, stop + FOLDS * max(1, TILE_SCORES // size // FOLDS))
         scores = scorer.scores(slice(start, stop))
-        survivors.append(np.flatnonzero(scores <= ceiling) + start * size)
+        survivors.append(_pairs_at_most(scores, ceiling) + start * size)
         screened += stop - start
+
+
+def _pairs_at_most(scores: np.ndarray, ceiling: np.ndarray) -> np.ndarray:
+    """Give ``np.flatnonzero(scores <= ceiling)``, unsorted, and faster when it is nearly empty."""
+    if len(scores) % FOLDS:
+        return np.flatnonzero(scores <= ceiling)
+    folded = scores.reshape(FOLDS, -1)
+    places = np.flatnonzero(folded.min(axis=0).reshape(-1, len(ceiling)) <= ceiling)
+    passed = folded.take(places, axis=1) <= ceiling[places % len(ceiling)]
+    return (places + np.arange(0, scores.size, folded.shape[1])[:, np.newaxis])[passed]
 
 
 def _score_of_k_points(scores: np.ndarray, k: int) -> np.ndarray:

@@ -92,8 +92,10 @@ class ProductScreen(Screen):
         thread_map(fill, row_chunks(*points.shape, values=2**16))
 
     def _standardise(self, rows: np.ndarray, out: np.ndarray) -> np.ndarray:
-        np.divide(rows - self.centre, self.unit, out=out, casting="same_kind")
-        return np.clip(out, -LARGEST_COORDINATE, LARGEST_COORDINATE, out=out)
+        centred = rows - self.centre
+        centred /= self.unit
+        out[:] = np.clip(centred, -LARGEST_COORDINATE, LARGEST_COORDINATE, out=centred)
+        return out
 
     @cached_property
     def finer(self) -> Screen:

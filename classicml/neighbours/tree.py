@@ -40,7 +40,7 @@ class Tree:
         They do if the last is clearly farther than the k-th, since no other point is nearer than
         the last.
         """
-        safe = np.abs(queries).max(axis=1) <= np.float64(SAFE_LENGTHS[1])
+        safe = np.abs(queries) @ np.ones(queries.shape[1]) <= SAFE_LENGTHS[1]
         queries = np.where(safe[:, np.newaxis], queries, 0)
         distances, points = self.tree.query(queries, width, p=self.power)
         clear = distances[:, -1] > distances[:, k - 1] * (1 + TREE_ROUNDING) + SAFE_LENGTHS[0]

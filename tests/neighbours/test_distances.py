@@ -1,0 +1,67 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from scipy.spatial.distance import cdist
+
+from classicml.distances import euclidean, gower, hamming, manhattan
+
+tables = arrays(float, st.tuples(st.integers(3, 6), st.integers(1, 5)), elements=st.floats(-9, 9))
+
+
+@pytest.mark.parametrize("distance", [euclidean, manhattan, hamming, gower])
+@given(X=tables)
+def test_metric_axioms(distance, X):
+    D = distance(X, X)
+    assert (D >= 0).all()
+    assert (D == D.T).all()
+    assert (np.diag(D) == 0).all()
+    assert (D[:, None, :] <= (D[:, :, None] + D[None]) * (1 + 1e-14) + 1e-320).all()
+    assert (D[np.abs(X[:, None] - X).max(axis=2) > 1e-320] > 0).all()
+
+
+def test_tables_agree_with_scipy():
+    A, B = np.random.default_rng(0).integers(4, size=(2, 30, 7))
+    np.testing.assert_allclose(euclidean(A, B), cdist(A, B))
+    np.testing.assert_array_equal(manhattan(A, B), cdist(A, B, "cityblock"))
+    np.testing.assert_allclose(hamming(A, B), 7 * cdist(A, B, "hamming"))
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1, 1e200])
+def test_euclidean_neither_overflows_nor_underflows(unit):
+    assert euclidean([0, 0], [3 * unit, 4 * unit]) == pytest.approx(5 * unit, rel=1e-15, abs=0)
+
+
+def test_unsigned_integers_do_not_wrap():
+    assert manhattan(np.uint8([1]), np.uint8([255])) == 254
+
+
+def test_hamming_keeps_distinct_values_distinct():
+    assert hamming(["01", "a"], ["1", "a"]) == 1
+    assert hamming(["1", "a"], [1, "a"]) == 1
+    assert hamming([2**60], [2**60 + 1]) == 1
+    assert hamming([1, 2], [1.0, 2.0]) == 0
+
+
+def test_gower_on_a_mixed_table():
+    people = pd.DataFrame({"age": [20, 30, 60], "job": ["x", "y", "x"]})
+    assert gower(people, people)[0].tolist() == [0, 0.625, 0.5]
+    coded = people.assign(job=pd.Categorical([1, 9, 5]))
+    assert gower(coded.iloc[:1], coded).tolist() == [[0, 0.625, 1]]
+
+
+@pytest.mark.parametrize(
+    ("distance", "a", "b", "message"),
+    [
+        (euclidean, [1, 2], [1, 2, 3], "Expected the columns"),
+        (euclidean, [1, "x"], [1, 2], "column 1, row 0.*'x'"),
+        (manhattan, [1, np.nan], [1, 2], "missing value.*column 1"),
+        (hamming, ["a", None], ["a", "b"], "missing value.*column 1"),
+        (gower, [1, np.nan], [np.nan, 2], "no observed column"),
+    ],
+)
+def test_bad_input_is_named(distance, a, b, message):
+    with pytest.raises(ValueError, match=message):
+        distance(a, b)
