@@ -49,7 +49,7 @@ def patches(random: np.random.Generator, n: int, p: int) -> np.ndarray:
 
 
 def categories(random: np.random.Generator, n: int, p: int) -> np.ndarray:
-    """Columns of 2 to 10 equally likely categories, as the floats that scikit-learn is fastest on."""
+    """Columns of 2 to 10 categories, coded as floats, on which scikit-learn is fastest."""
     return random.integers(random.integers(2, 11, p), size=(n, p)).astype(float)
 
 

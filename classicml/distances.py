@@ -24,6 +24,8 @@ __all__ = ["euclidean", "gower", "hamming", "manhattan"]
 SAFE_LENGTHS = (1e-140, 1e150)
 # Terms computed at a time. In float64 they fit a core's cache.
 TERMS_AT_ONCE = 2**16
+# einsum adds short rows faster than sum does, but cuts long ones where its buffer ends.
+SHORT_ROW = 1024
 
 
 class Metric:
@@ -59,7 +61,8 @@ def _difference(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 def _sum_over_columns(terms: np.ndarray) -> np.ndarray:
     """Add in the same order whatever the memory layout, so that a pair has one distance."""
-    return np.einsum("...j->...", np.ascontiguousarray(terms, dtype=np.float64))
+    terms = np.ascontiguousarray(terms, dtype=np.float64)
+    return np.einsum("...j->...", terms) if terms.shape[-1] <= SHORT_ROW else terms.sum(axis=-1)
 
 
 class Euclidean(Metric):
@@ -153,6 +156,7 @@ def hamming(a: Any, b: Any) -> Any:
     Parameters
     ----------
     a, b : vector or table of strings, categories or numbers
+        A lone string is a vector of characters.
 
     Returns
     -------
@@ -163,7 +167,10 @@ def hamming(a: Any, b: Any) -> Any:
     --------
     >>> hamming(["Yes", "Pass", "High"], ["No", "Fail", "High"])
     2
+    >>> hamming("margin", "martin")
+    1
     """
+    a, b = (list(word) if isinstance(word, str) else word for word in (a, b))
     return _measure("hamming", a, b, dtype=int)
 
 

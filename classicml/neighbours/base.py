@@ -32,8 +32,11 @@ def check_targets(y: Any, index: pd.Index) -> np.ndarray:
     """Give y as a vector with a value for each row of the index."""
     if y is None:
         raise ValueError("KNN requires y to be passed, but the target y is None.")
-    missing = np.flatnonzero(pd.isna(np.asarray(y, dtype=object if isinstance(y, list) else None)))
+    y = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
     y = column_or_1d(y, warn=True)
+    if y.dtype == object:
+        y = pd.Series(y).infer_objects().to_numpy()
+    missing = np.flatnonzero(pd.isna(y))
     if len(y) != len(index):
         raise ValueError(f"X has {len(index)} rows, but y has {len(y)}.")
     if len(missing):
@@ -81,7 +84,8 @@ class KNN(BaseEstimator):
         -------
         self
         """
-        vars(self).pop("_search", None)
+        if self.__sklearn_is_fitted__():
+            del self._search  # If this fit fails, no half of the old model may answer.
         table = Table(X)
         validate_data(self, X, skip_check_array=True)
         y = check_targets(y, table.index)
@@ -97,7 +101,7 @@ class KNN(BaseEstimator):
         check_k(self.k, len(y))
         self._index, self._names, self._labelled = table.index, table.names, table.labelled
         self._y = y.copy()
-        self._search = Search(points, metric)
+        self._search: Search = Search(points, metric)
         return self
 
     def _resolve_metric(self, table: Table) -> str | Callable[..., float]:
@@ -216,6 +220,8 @@ class KNN(BaseEstimator):
         0     a       5.0   0.5      0.36      0.64
         """
         check_is_fitted(self)
+        if isinstance(row, dict) and set(row) == set(self._names):
+            row = {name: row[name] for name in self._names}
         table = as_one_row(row)
         if self._labelled and isinstance(table, list | np.ndarray):
             check_same_columns(Table(table), self._names, self._labelled)

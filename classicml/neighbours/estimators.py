@@ -61,8 +61,8 @@ class KNNClassifier(ClassifierMixin, KNN):
     def _learn_targets(self, matrix: np.ndarray, y: np.ndarray) -> Points:
         if y.dtype.kind == "f":
             check_classification_targets(y)
-        if y.dtype == object and types.infer_dtype(y) not in ("string", "boolean"):
-            raise ValueError("Unknown label type: y must hold only strings, or have a number type.")
+        if y.dtype == object and types.infer_dtype(y) != "string":
+            raise ValueError("Unknown label type: y must hold only strings or only whole numbers.")
         labels, classes = pd.factorize(y)
         order = np.argsort(classes)
         self.classes_, labels = classes[order].astype(y.dtype), np.argsort(order)[labels]
@@ -158,6 +158,8 @@ class KNNRegressor(RegressorMixin, KNN):
     """
 
     def _learn_targets(self, matrix: np.ndarray, y: np.ndarray) -> Points:
+        if y.dtype.kind not in "biuf":
+            raise ValueError("KNNRegressor needs numbers in y. For classes, use KNNClassifier.")
         targets = Encoding({}, allows_missing=False).apply(Table(pd.DataFrame({"y": y})))[:, 0]
         points = Points(matrix, labels=np.zeros(len(y), dtype=np.int8))
         self._means = np.bincount(points.of_row, targets) / points.counts

@@ -3,12 +3,13 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from classicml.distances import Gower, Hamming, Metric
+from classicml.distances import Gower, Hamming, Manhattan, Metric
 from classicml.neighbours.screens import Scorer, Screen, rounding_factor
 from formulations.threads import thread_map
 
-# More bins tighten the bound, and make a larger table for each query.
-POINTS_PER_BIN = 600
+# More bins tighten the bound, which each column loosens, and make a larger table for each query.
+POINTS_PER_BIN = 800
+BINS_PER_COLUMN = 0.75
 BIN_LIMITS = (16, 128)
 # Table entries for one block of queries. They are built in float64, so this is 16 MB.
 TABLE_ENTRIES = 2**21
@@ -31,20 +32,21 @@ class LookupScreen(Screen):
     point's entries for all the queries at once.
     """
 
-    # An exact distance costs about five times what the next screen does.
-    tolerable_waste = 0.2
-
     def __init__(self, points: np.ndarray, metric: Metric) -> None:
         super().__init__(points, metric)
         n, columns = points.shape
-        bins = int(np.clip(n // POINTS_PER_BIN, *BIN_LIMITS))
+        if isinstance(metric, Manhattan):
+            self.tolerable_waste = 0.2  # An exact distance costs five times what SciPy's does.
+        bins = int(np.clip(max(n / POINTS_PER_BIN, columns * BINS_PER_COLUMN), *BIN_LIMITS))
         codes, lows, highs = zip(*thread_map(lambda x: _bin(x, bins), points.T), strict=True)
         bins = max(map(len, lows))
         self.lows = np.array([np.resize(low, bins) for low in lows], dtype=np.float64)
         self.highs = np.array([np.resize(high, bins) for high in highs], dtype=np.float64)
         first_entries = bins * np.arange(columns, dtype=np.int32)
         self.entries = np.add(np.array(codes).T, first_entries, order="C")
-        self.block_size = int(np.clip(TABLE_ENTRIES // self.lows.size, 1, Screen.block_size))
+        self.in_bytes = isinstance(metric, Hamming) and columns <= HIGHEST_BYTE
+        largest_block = Screen.block_size * (2 if self.in_bytes else 1)
+        self.block_size = int(np.clip(TABLE_ENTRIES // self.lows.size, 1, largest_block))
 
     def _selector(self, tile: slice) -> csr_array:
         """Give the matrix of ones that picks the table entries of a tile's points."""
@@ -59,7 +61,7 @@ class LookupScreen(Screen):
         nearest = np.maximum(values, self.lows[..., np.newaxis])
         np.minimum(nearest, self.highs[..., np.newaxis], out=nearest)
         terms = np.fmax(self.metric.terms(values.T, nearest.T).T, 0.0, out=nearest)
-        if isinstance(self.metric, Hamming) and len(terms) <= HIGHEST_BYTE:
+        if self.in_bytes:
             return self._byte_scorer(terms.reshape(-1, len(queries)))
         scale = HIGHEST_SCORE / np.maximum(terms.max(axis=1).sum(axis=0), SMALLEST_SUM)
         terms *= scale

@@ -95,9 +95,10 @@ def _group_equal_rows(
         return keys
 
     keys = np.concatenate(thread_map(project, row_chunks(*matrix.shape)))
+    keys = keys.view(np.int64) + labels  # The bits of the projection, moved by the label.
     if np.diff(np.sort(keys)).all():
         return order, is_new
-    order = np.lexsort((labels, keys))
+    order = np.argsort(keys)
     suspects = 1 + np.flatnonzero((np.diff(keys[order]) == 0) & (np.diff(labels[order]) == 0))
     for chunk in row_chunks(len(suspects), matrix.shape[1]):
         this, previous = matrix[order[suspects[chunk]]], matrix[order[suspects[chunk] - 1]]

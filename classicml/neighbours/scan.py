@@ -7,8 +7,8 @@ from classicml.neighbours.neighbourhood import pad, tie_tolerance
 from classicml.neighbours.points import row_chunks
 from classicml.neighbours.screens import Screen
 
-# Scores in a tile. In float32 they fit a core's cache.
-TILE_SCORES = 2**18
+# Scores in a tile: few enough to stay in cache, and enough that threads seldom wait for the GIL.
+TILE_SCORES = 2**19
 # Scores that are ruled out together, by their minimum.
 FOLDS = 16
 # The first tile sets the first radius. A larger one leaves fewer distances to measure later,
@@ -45,6 +45,8 @@ def scan(screen: Screen, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.nd
     ceiling = scorer.ceiling(found.radius)
     pairs = _pairs_at_most(scores, ceiling)
     survivors = [pairs[scores.take(pairs) > promising[pairs % size]]]
+    if len(survivors[0]) > screen.tolerable_waste * scores.size + size * k:
+        return scan(screen.finer, queries, k)
 
     screened = stop
     while True:

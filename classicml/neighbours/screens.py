@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from classicml.distances import Euclidean, Manhattan, Metric
+from classicml.distances import TERMS_AT_ONCE, Euclidean, Manhattan, Metric
 from classicml.neighbours.neighbourhood import EPSILON
 from classicml.neighbours.points import row_chunks
 from formulations.threads import thread_map
@@ -89,7 +89,7 @@ class ProductScreen(Screen):
             coordinates = self._standardise(points[chunk], out=features[:, :-1])
             features[:, -1] = np.einsum("ij,ij->i", coordinates, coordinates)
 
-        thread_map(fill, row_chunks(*points.shape, values=2**16))
+        thread_map(fill, row_chunks(len(points), points.shape[1], TERMS_AT_ONCE))
 
     def _standardise(self, rows: np.ndarray, out: np.ndarray) -> np.ndarray:
         centred = rows - self.centre

@@ -41,8 +41,8 @@ class Search:
 
     @cached_property
     def _tree(self) -> Tree | None:
-        values = self.points.values
-        return Tree(values, self.metric) if Tree.suits(values, self.metric) else None
+        suits = Tree.suits(self.points.values, self.metric)
+        return Tree(self.points, self.metric) if suits else None
 
     @cached_property
     def _screen(self) -> Screen:
@@ -61,7 +61,6 @@ class Search:
         """
         self._queries_seen += len(queries)
         prepared = self._queries_seen >= QUERIES_WORTH_PREPARING
-        k = min(k, len(self.points.values))
         waiting = np.arange(len(queries))
         # The bounds allow for overflow to ∞ and for underflow to 0.
         with np.errstate(over="ignore", under="ignore"):
@@ -70,7 +69,7 @@ class Search:
                     waiting = self._visit_by_tree(self._tree, queries, waiting, k, width, visitor)
             if len(waiting):
                 screen = self._screen if prepared else Screen(self.points.values, self.metric)
-                self._visit_by_scan(screen, queries, waiting, k, visitor)
+                self._visit_by_scan(screen, queries, waiting, min(k, len(screen.points)), visitor)
 
     def _visit_by_tree(
         self,
@@ -91,6 +90,8 @@ class Search:
                 visitor(self._neighbourhood(done, points, distances))
             return block[~settled]
 
+        # Queries in order of one column visit the same parts of the tree, which stay in cache.
+        waiting = waiting[np.argsort(queries[waiting, 0])]
         return np.concatenate(thread_map(visit_block, _blocks(waiting, LARGEST_BLOCK, width)))
 
     def _visit_by_scan(
@@ -104,15 +105,17 @@ class Search:
             if found:
                 visitor(self._neighbourhood(block, *found))
             else:
-                run(visit_block, np.array_split(block, min(4, len(block))))
+                run(np.array_split(block, min(4, len(block))))
 
-        def in_this_thread(function: Callable[[Any], None], blocks: list[np.ndarray]) -> list[None]:
-            return [function(block) for block in blocks]
+        def run(blocks: list[np.ndarray]) -> None:
+            if isinstance(self.metric, Custom):  # It may not be safe to call from two threads.
+                for block in blocks:
+                    visit_block(block)
+            else:
+                thread_map(visit_block, blocks)
 
-        # A user's function may not be safe to call from two threads.
-        run: Any = in_this_thread if isinstance(self.metric, Custom) else thread_map
         size = max(screen.block_size, min(LARGEST_BLOCK, scan.TILE_SCORES // len(screen.points)))
-        run(visit_block, _blocks(waiting, size, k))
+        run(_blocks(waiting, size, k))
 
     def _neighbourhood(
         self, block: np.ndarray, points: np.ndarray, distances: np.ndarray

@@ -92,7 +92,7 @@ def select_k(
         splitter = check_cv(DEFAULT_FOLDS if cv is None else cv, y, classifier=is_classifier(model))
         splits = list(splitter.split(X, y))
         candidates = _check_ks(ks, min(len(y[train]) for train, _ in splits))
-        by_split = [_split_scores(model, X, y, *split, candidates) for split in splits]
+        by_split = [_split_scores(model, X, y, train, test, candidates) for train, test in splits]
         samples = np.array([s.mean(axis=0) for s in by_split]) if len(splits) > 1 else by_split[0]
 
     scores = pd.DataFrame(samples, columns=pd.Index(candidates, name="k"))

@@ -2,7 +2,8 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from numbers import Number
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -85,19 +86,20 @@ class Table:
                         f"but {place} holds {value!r}."
                     )
                 raise ValueError(
-                    f"Expected a real number in {place}, but found {value!r}. Convert the column "
-                    f"to numbers, or give it the 'category' type and use metric='auto'."
+                    f"Expected a real number in {place}, but found {value!r}. Categories need "
+                    f"metric='hamming' or 'gower', and a training column of only strings or of "
+                    f"the 'category' type."
                 )
         return column.to_numpy(dtype=np.float64, na_value=np.nan)
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, Number | np.bool_) and not np.iscomplexobj(value)
+    return isinstance(value, Real | Decimal | np.bool_)
 
 
 def _as_array(data: Any, min_rows: int) -> np.ndarray:
     if isinstance(data, np.ma.MaskedArray):
-        data = np.where(np.ma.getmaskarray(data), None, data.data)
+        data = np.where(np.ma.getmaskarray(data), np.nan, data.data.astype(object))
     if isinstance(data, Sequence) and np.asarray(data).dtype.kind in "SU":
         data = np.array(data, dtype=object)  # NumPy would turn the numbers beside text into text.
     return check_array(data, dtype=None, ensure_all_finite=False, ensure_min_samples=min_rows)

@@ -4,13 +4,14 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from classicml.distances import SAFE_LENGTHS, Euclidean, Manhattan, Metric
+from classicml.neighbours.points import Points
 from classicml.neighbours.tables import largest_magnitude
 
 # A search of the tree takes as long as screening about BASE_COST · GROWTH^p points.
 BASE_COST = 60
 GROWTH = 2.4
 MOST_COLUMNS = 12
-LEAF_SIZE = 24
+LEAF_SIZE = 40
 # The tree updates its bounds at each level, so they round more than one sum does: about ε for
 # each level and column. This relative margin is far above that.
 TREE_ROUNDING = 1e-10
@@ -19,9 +20,10 @@ TREE_ROUNDING = 1e-10
 class Tree:
     """SciPy's k-d tree, trusted only to name candidates."""
 
-    def __init__(self, points: np.ndarray, metric: Metric) -> None:
+    def __init__(self, points: Points, metric: Metric) -> None:
+        self.counts = points.counts
         self.power = 2 if isinstance(metric, Euclidean) else 1
-        self.tree = cKDTree(points, LEAF_SIZE, balanced_tree=False, compact_nodes=False)
+        self.tree = cKDTree(points.values, LEAF_SIZE, balanced_tree=False, compact_nodes=False)
 
     @staticmethod
     def suits(points: np.ndarray, metric: Metric) -> bool:
@@ -37,11 +39,11 @@ class Tree:
     def candidates(self, queries: np.ndarray, k: int, width: int) -> tuple[np.ndarray, np.ndarray]:
         """Give ``width`` > k points for each query, and whether they surely hold its neighbours.
 
-        They do if the last is clearly farther than the k-th, since no other point is nearer than
-        the last.
+        They do if the last is clearly farther than the k-th row, since no other point is nearer
+        than the last.
         """
         safe = np.abs(queries) @ np.ones(queries.shape[1]) <= SAFE_LENGTHS[1]
         queries = np.where(safe[:, np.newaxis], queries, 0)
         distances, points = self.tree.query(queries, width, p=self.power)
-        clear = distances[:, -1] > distances[:, k - 1] * (1 + TREE_ROUNDING) + SAFE_LENGTHS[0]
-        return points, safe & clear
+        clearly_nearer = distances * (1 + TREE_ROUNDING) + SAFE_LENGTHS[0] < distances[:, -1:]
+        return points, safe & (np.einsum("ij,ij->i", self.counts[points], clearly_nearer) >= k)

@@ -34,6 +34,12 @@ def test_euclidean_neither_overflows_nor_underflows(unit):
     assert euclidean([0, 0], [3 * unit, 4 * unit]) == pytest.approx(5 * unit, rel=1e-15, abs=0)
 
 
+@pytest.mark.parametrize("p", [3, 1000, 20_001])
+def test_a_pair_has_one_distance_alone_and_in_a_table(p):
+    X = np.random.default_rng(0).normal(size=(3, p))
+    assert manhattan(X, X).tolist() == [[manhattan(a, b) for b in X] for a in X]
+
+
 def test_unsigned_integers_do_not_wrap():
     assert manhattan(np.uint8([1]), np.uint8([255])) == 254
 

@@ -70,6 +70,28 @@ def test_query_columns_must_match(X):
             model.predict(queries)
 
 
+@pytest.mark.parametrize("dtype", ["Int64", "category", object])
+def test_integer_labels_stay_integers(dtype):
+    predicted = KNNClassifier(1).fit(FRAME, pd.Series([7, 8, 7], dtype=dtype)).predict(FRAME)
+    assert (predicted.dtype.kind, predicted.tolist()) == ("i", [7, 8, 7])
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "message"),
+    [
+        (KNNClassifier(1), ["a", None, "b"], "missing value.*row y"),
+        (KNNClassifier(1), ["1", 1, "b"], "only strings"),
+        (KNNRegressor(1), [1, np.inf, 2], "infinite in row y"),
+        (KNNRegressor(1), ["a", "b", "c"], "needs numbers"),
+        (KNNRegressor(1, metric="cosine"), [1, 2, 3], "metric must be"),
+        (KNNRegressor(1, weights="equal"), [1, 2, 3], "weights must be"),
+    ],
+)
+def test_bad_targets_and_options_are_refused(model, y, message):
+    with pytest.raises(ValueError, match=message):
+        model.fit(FRAME, y)
+
+
 def test_a_fitted_model_owns_its_data_and_pickles():
     X, y = np.arange(40.0)[:, None], np.arange(40.0)
     queries = X.copy()
