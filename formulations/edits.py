@@ -1,0 +1,240 @@
+"""Stock edits. Each is a callable from `Program` to `Program`, written with the public verbs only.
+
+Any function of a program is an edit too. These are frozen dataclasses so that they clone, pickle
+and tune. A bound "in margins" is in units of f scaled to put the margin at ±1.
+
+Examples
+--------
+>>> import formulations as fm
+>>> program = fm.svc([[1, -1], [-1, 1]], [1, -1], cost=10)
+>>> Sign({1: +1})(program).solve().w.round(6)
+array([1., 0.])
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+import pandas as pd
+
+from formulations.errors import NotApplicable
+from formulations.inputs import read_number
+from formulations.kernels import Linear
+from formulations.program import Program
+from formulations.symbols import nonzeros
+
+__all__ = [
+    "L1",
+    "ClassBudgets",
+    "ElasticNet",
+    "Fairness",
+    "MaxFeatures",
+    "NeymanPearson",
+    "Ordered",
+    "Require",
+    "Robust",
+    "Sign",
+]
+
+
+def _linear(program: Program, edit: object) -> Program:
+    """The primal of a program whose coefficients belong to its columns."""
+    if program.kernel not in (None, Linear()):
+        raise NotApplicable(
+            f"{type(edit).__name__} is about the coefficients of the columns, and a classifier "
+            "with a nonlinear kernel has none. Use the linear kernel, on expanded columns if need be."
+        )
+    return program.primal()
+
+
+def _margin(program: Program) -> Any:
+    """One margin, in the units of ``program.f``."""
+    return program.M if program.is_printed else 1
+
+
+def _add(program: Program, name: str, constraint: cp.Constraint) -> Program:
+    """``program.add``, numbering the name if the same edit was made before."""
+    names = (name if count == 1 else f"{name} {count}" for count in range(1, len(program.rows) + 2))
+    return program.add(next(name for name in names if name not in program), constraint)
+
+
+@dataclass(frozen=True)
+class Sign:
+    """sⱼ βⱼ ≥ 0, for ``signs`` = {column: sⱼ} with sⱼ = ±1.
+
+    With +1, a larger value in the column can only move a prediction towards the larger label.
+    """
+
+    signs: Mapping[Any, int]
+
+    def __call__(self, program: Program) -> Program:
+        p = _linear(program, self)
+        for column, sign in self.signs.items():
+            if sign not in (1, -1):
+                raise ValueError(f"The sign of {column!r} must be +1 or -1, but is {sign!r}.")
+            p = _add(
+                p, f"sign of {column}", p.coef(column) >= 0 if sign > 0 else p.coef(column) <= 0
+            )
+        return p
+
+
+@dataclass(frozen=True)
+class Ordered:
+    """βⱼ ≤ βₖ whenever column j comes before column k in ``columns``, in the columns' own units."""
+
+    columns: Sequence[Any]
+
+    def __call__(self, program: Program) -> Program:
+        p = _linear(program, self)
+        for lower, higher in pairwise(self.columns):
+            p = _add(p, f"{lower} below {higher}", p.coef(lower) <= p.coef(higher))
+        return p
+
+
+@dataclass(frozen=True)
+class ElasticNet:
+    """r ‖w‖₁ + (1 - r) ½‖w‖² in place of ½‖w‖², where r = ``l1_ratio`` lies in [0, 1].
+
+    The two terms scale differently, so this has no form in the book's units: a printed program
+    becomes its convex one.
+    """
+
+    l1_ratio: float = 0.5
+
+    def __call__(self, program: Program) -> Program:
+        p, r = _linear(program, self).convex(), read_number(self.l1_ratio, "l1_ratio", zero=True)
+        if r > 1:
+            raise ValueError(f"l1_ratio must lie between 0 and 1, but is {r}.")
+        if "t" in p.symbols:
+            raise NotApplicable("Rows with constants in the book's units need the objective ½‖w‖².")
+        terms = [r * cp.norm1(p.w)] if r else []
+        terms += [(1 - r) * cp.sum_squares(p.w) / 2] if r < 1 else []
+        terms += [p.cost * p.total_slack()] if "cost" in p.symbols else []
+        return p.replace("objective", cp.Minimize(sum(terms[1:], terms[0])))
+
+
+@dataclass(frozen=True)
+class L1:
+    """‖β‖₁ = 1 in place of Σβⱼ² = 1, or ‖w‖₁ in place of ½‖w‖². It favours few columns.
+
+    In a printed program, M then measures the largest change in any one column that the margin
+    absorbs.
+    """
+
+    def __call__(self, program: Program) -> Program:
+        p = _linear(program, self)
+        return p.replace("norm", cp.norm1(p.beta) == 1) if p.is_printed else ElasticNet(1)(p)
+
+
+@dataclass(frozen=True)
+class ClassBudgets:
+    """Σ εᵢ ≤ Cₖ over the rows of class k, for ``budgets`` = {k: Cₖ}, in margins like the book's C.
+
+    The program's own budget or cost still applies.
+    """
+
+    budgets: Mapping[Any, float]
+
+    def __call__(self, program: Program) -> Program:
+        p = program.primal()
+        for label, budget in self.budgets.items():
+            most = read_number(budget, f"The budget of class {label!r}", zero=True)
+            p = _add(p, f"budget of {label}", p.total_slack(label) <= most)
+        return p
+
+
+@dataclass(frozen=True)
+class NeymanPearson:
+    """The mean of εᵢ over the class ``label`` is at most ``bound``, a share between 0 and 1.
+
+    A misclassified row has εᵢ ≥ 1, so that class's training error rate is at most the bound.
+    """
+
+    label: Any
+    bound: float
+
+    def __call__(self, program: Program) -> Program:
+        p, rate = program.primal(), read_number(self.bound, "bound", zero=True)
+        size = p.weights[p.y == p.sign_of(self.label)].sum()
+        return _add(p, f"error rate of {self.label}", p.total_slack(self.label) / size <= rate)
+
+
+@dataclass(frozen=True)
+class Fairness:
+    """|Cov(z, f(x))| ≤ ``bound``, in margins times the units of z.
+
+    This is the constraint of Zafar, Valera, Gomez Rodriguez and Gummadi (2017). The ``attribute``
+    z is a column of ``side`` or else of X. One with two values that are not numbers is coded 0, 1.
+    """
+
+    attribute: Any
+    bound: float = 0.0
+
+    def __call__(self, program: Program) -> Program:
+        p, bound = program.primal(), read_number(self.bound, "bound", zero=True)
+        z, shares = self._numbers(p.column(self.attribute)), p.weights / p.weights.sum()
+        by_column = (shares * (z - shares @ z)) @ p.data.centred.X
+        covariance = cp.Constant(by_column, f"cov({self.attribute}, x)") @ p.plane[0]
+        return _add(p, f"fair to {self.attribute}", cp.abs(covariance) <= bound * _margin(p))
+
+    def _numbers(self, z: pd.Series) -> Any:
+        if z.isna().any():
+            raise ValueError(f"{self.attribute!r} is missing in row {z.isna().argmax()}.")
+        if z.dtype.kind in "biuf":
+            return z.to_numpy(float)
+        if z.nunique() > 2:
+            raise ValueError(f"{self.attribute!r} has over two groups. Give each a 0/1 column.")
+        return pd.factorize(z)[0]
+
+
+@dataclass(frozen=True)
+class Robust:
+    """yᵢ f(xᵢ + δ) clears the margin for every δ with ‖δ‖ ≤ ``radius``, in the columns' units.
+
+    That is yᵢ f(xᵢ) - radius·‖β‖* ≥ M(1 - εᵢ), with ‖·‖* the dual of ``norm`` (1, 2 or inf).
+    """
+
+    radius: float
+    norm: float = 2
+
+    def __call__(self, program: Program) -> Program:
+        p, duals = _linear(program, self), {1: "inf", 2: 2, np.inf: 1}
+        if self.norm not in duals:
+            raise ValueError(f"norm must be 1, 2 or numpy.inf, but is {self.norm!r}.")
+        loss = read_number(self.radius, "radius", zero=True) * cp.norm(p.plane[0], duals[self.norm])
+        needed, achieved = p["margin"].args
+        return p.replace("margin", achieved - loss >= needed)
+
+
+@dataclass(frozen=True)
+class MaxFeatures:
+    """‖β‖₀ ≤ ``k``: at most k columns are used. The best k are found exactly, on HiGHS."""
+
+    k: int
+
+    def __call__(self, program: Program) -> Program:
+        p = _linear(program, self)
+        if read_number(self.k, "k") % 1:
+            raise ValueError(f"k must be a whole number, but is {self.k!r}.")
+        return _add(p, "features", nonzeros(p.plane[0]) <= self.k)
+
+
+@dataclass(frozen=True, eq=False)
+class Require:
+    """yₖ f(zₖ) ≥ ``margin``, in margins: the ``points`` zₖ must be given the ``labels`` yₖ."""
+
+    points: Any
+    labels: Any
+    margin: float = 1.0
+
+    def __call__(self, program: Program) -> Program:
+        p, least = program.primal(), read_number(self.margin, "margin")
+        f, signs = p.at(self.points), np.array([p.sign_of(k) for k in np.atleast_1d(self.labels)])
+        if f.shape != signs.shape:
+            raise ValueError(f"Lengths differ: there are {f.size} points and {signs.size} labels.")
+        return _add(
+            p, "required", cp.multiply(cp.Constant(signs, "label"), f) >= least * _margin(p)
+        )

@@ -1,0 +1,57 @@
+"""The bounds on a solve: its size, its time, and the report of its progress."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from formulations.errors import NotCertified, TooLarge
+
+# The most matrix entries that are handed to a solver at once, and the memory that each takes.
+MAX_ENTRIES = 25_000_000
+BYTES_PER_ENTRY = 200
+# Seconds that a solve may take if the user sets no limit.
+DEFAULT_TIME_LIMIT = 600.0
+
+
+class OutOfTime(NotCertified):
+    """The time limit passed, so no other method is tried."""
+
+
+def require_room(entries: int, what: str) -> None:
+    """Refuse, before building it, a matrix that is too large to give to a solver."""
+    if entries > MAX_ENTRIES:
+        raise TooLarge(
+            f"{what} has {entries:,} entries, which would take about "
+            f"{entries * BYTES_PER_ENTRY / 1e9:,.0f} GB in a solver; the limit is {MAX_ENTRIES:,}. "
+            "Use fewer rows, or a program with a fast path: with presolve=True, an unedited one, "
+            "or a linear one whose edits touch only the coefficients and the total slack."
+        )
+
+
+@dataclass(frozen=True)
+class Job:
+    """The settings of one solve, which every method passes on."""
+
+    solver: str | None = None
+    presolve: bool = True
+    time_limit: float = DEFAULT_TIME_LIMIT
+    options: dict[str, Any] = field(default_factory=dict)
+    bar: Any = None
+    started: float = field(default_factory=time.monotonic)
+
+    def remaining(self) -> float:
+        """The seconds left. Raises if there are none."""
+        left = self.started + self.time_limit - time.monotonic()
+        if left <= 0:
+            raise OutOfTime(
+                f"No certified answer within the time limit of {self.time_limit:g} s. Raise "
+                "time_limit, standardise the columns, or use a lower cost or fewer rows."
+            )
+        return left
+
+    def step(self, status: str) -> None:
+        """Mark one step of a long method: check the clock and show progress."""
+        self.remaining()
+        if self.bar is not None:
+            self.bar.set_postfix_str(status, refresh=False)
+            self.bar.update()

@@ -1,0 +1,1 @@
+"""The numerical machinery. Its methods only propose; the certificate decides."""

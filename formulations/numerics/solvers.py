@@ -1,0 +1,177 @@
+"""The four continuous solvers behind one call: silent, bounded, and on the same standard form."""
+
+import time
+from collections.abc import Callable
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import dims_to_solver_cones
+
+from formulations.errors import UnsupportedSolver
+from formulations.features import pivoted_cholesky
+from formulations.inputs import Array
+from formulations.limits import DEFAULT_TIME_LIMIT, Job
+from formulations.numerics.standard import Point, Standard
+
+# Interior-point methods run to here, a little short of what float64 lets them reach.
+INTERIOR_TOLERANCE = 1e-10
+# First-order methods get (tolerance, iterations): enough to show the active set, then far more.
+FIRST_ORDER_EFFORT = ((1e-6, 10_000), (1e-9, 50_000))
+# A solver may stop and call a problem infeasible only on evidence this strong.
+INFEASIBILITY_TOLERANCE = 1e-11
+
+
+def _clarabel(clarabel: Any, problem: Standard, job: Job, thorough: bool) -> Point:
+    settings = clarabel.DefaultSettings()
+    chosen: dict[str, Any] = {"verbose": False, "time_limit": job.remaining()}
+    chosen |= dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], INTERIOR_TOLERANCE)
+    chosen |= dict.fromkeys(["tol_infeas_abs", "tol_infeas_rel"], INFEASIBILITY_TOLERANCE)
+    for name, value in (chosen | job.options).items():
+        if not hasattr(settings, name):
+            raise TypeError(f"Clarabel has no setting {name!r}.")
+        setattr(settings, name, value)
+    P = problem.P if problem.is_separable else sp.triu(problem.P)
+    cones = dims_to_solver_cones(problem.cones)
+    solver = clarabel.DefaultSolver(
+        P.tocsc(), problem.c, problem.A.tocsc(), problem.b, cones, settings
+    )
+    result = solver.solve()
+    return Point(np.array(result.x), np.array(result.s), np.array(result.z))
+
+
+def _osqp(osqp: Any, problem: Standard, job: Job, thorough: bool) -> Point:
+    if not problem.is_quadratic_program:
+        raise UnsupportedSolver(
+            "OSQP takes only linear constraints, and this program needs a cone (for a norm, or "
+            "for a constant in the book's units). Use CLARABEL, ECOS or SCS."
+        )
+    tolerance, iterations = FIRST_ORDER_EFFORT[thorough]
+    # OSQP's own polishing prints to the terminal.
+    chosen = {"verbose": False, "polishing": False, "time_limit": job.remaining()}
+    chosen |= {"eps_abs": tolerance, "eps_rel": tolerance, "max_iter": iterations}
+    chosen |= dict.fromkeys(["eps_prim_inf", "eps_dual_inf"], INFEASIBILITY_TOLERANCE)
+    lower = np.where(np.arange(len(problem.b)) < problem.cones.zero, problem.b, -np.inf)
+    solver = osqp.OSQP()
+    P, A = _csc(sp.triu(problem.P)), _csc(problem.A)
+    solver.setup(P, problem.c, A, lower, problem.b, **(chosen | job.options))
+    result = solver.solve(raise_error=False)
+    _pass_on_interrupt(result.info.status)
+    if "primal infeasible" in result.info.status:
+        return Point(np.zeros_like(problem.c), problem.b, result.prim_inf_cert)
+    return Point(result.x, problem.b - A @ result.x, result.y)
+
+
+def _scs(scs: Any, problem: Standard, job: Job, thorough: bool) -> Point:
+    dims = problem.cones
+    _refuse_cones("SCS", dims.psd or dims.pnd)
+    tolerance, iterations = FIRST_ORDER_EFFORT[thorough]
+    chosen = {"verbose": False, "time_limit_secs": job.remaining(), "max_iters": iterations}
+    chosen |= {"eps_abs": tolerance, "eps_rel": tolerance, "eps_infeas": INFEASIBILITY_TOLERANCE}
+    data = {"P": _csc(sp.triu(problem.P)), "A": _csc(problem.A), "b": problem.b, "c": problem.c}
+    cones = {"z": dims.zero, "l": dims.nonneg, "q": dims.soc, "ep": dims.exp, "p": dims.p3d}
+    result = scs.solve(data, cones, **(chosen | job.options))
+    _pass_on_interrupt(result["info"]["status"])
+    return Point(result["x"], result["s"], result["y"])
+
+
+def _ecos(ecos: Any, problem: Standard, job: Job, thorough: bool) -> Point:
+    """ECOS takes no quadratic objective: ½‖Rx‖² ≤ t is the cone ‖(t - ½, Rx)‖ ≤ t + ½."""
+    dims, (height, width) = problem.cones, problem.A.shape
+    _refuse_cones("ECOS", dims.psd or dims.pnd or dims.p3d)
+    R = _root(problem)
+    epigraph = sp.block_array([[sp.coo_array((2, width)), -np.ones((2, 1))], [-R, None]])
+    A = sp.vstack([sp.hstack([problem.A, sp.coo_array((height, 1))]), epigraph], "csr")
+    b = np.concatenate([problem.b, [0.5, -0.5], np.zeros(R.shape[0])])
+    # ECOS wants exponential cones last, with their second and third entries swapped.
+    split = height - 3 * dims.exp
+    exponential = split + np.arange(3 * dims.exp).reshape(-1, 3)[:, [0, 2, 1]].ravel()
+    order = np.r_[dims.zero : split, height : len(b), exponential]
+    cones = {"l": dims.nonneg, "q": [*dims.soc, len(b) - height], "e": dims.exp}
+    equations = (_csc(A[: dims.zero]), b[: dims.zero]) if dims.zero else ()
+    arguments = (np.append(problem.c, 1.0), _csc(A[order]), b[order], cones, *equations)
+    chosen: dict[str, Any] = {"verbose": False, "max_iters": 100}
+    chosen |= dict.fromkeys(["abstol", "reltol", "feastol"], INTERIOR_TOLERANCE)
+    if job.time_limit != DEFAULT_TIME_LIMIT:  # ECOS has no clock, so time one iteration.
+        started = time.monotonic()
+        ecos.solve(*arguments, verbose=False, max_iters=1)
+        affordable = 2 * job.remaining() / max(time.monotonic() - started, 1e-6)
+        chosen["max_iters"] = int(np.clip(affordable, 1, chosen["max_iters"]))
+    result = ecos.solve(*arguments, **(chosen | job.options))
+    _pass_on_interrupt(result["info"]["infostring"])
+    s, z = np.zeros((2, len(b)))
+    s[order], z[order], z[: dims.zero] = result["s"], result["z"], result["y"]
+    return Point(result["x"][:width], s[:height], z[:height])
+
+
+def _root(problem: Standard) -> Any:
+    """R with RᵀR = P."""
+    if problem.is_separable:
+        diagonal = problem.P.diagonal()
+        return sp.diags_array(np.sqrt(diagonal), format="csr")[np.flatnonzero(diagonal)]
+    R = pivoted_cholesky(problem.P.toarray())[0].T
+    return sp.csr_array(np.where(np.abs(R) > np.finfo(float).eps * np.abs(R).max(), R, 0))
+
+
+def _csc(matrix: Any) -> sp.csc_matrix:
+    return sp.csc_matrix(matrix)
+
+
+def _refuse_cones(name: str, present: Any) -> None:
+    if present:
+        raise UnsupportedSolver(f"{name} is not given semidefinite or power cones. Use CLARABEL.")
+
+
+def _pass_on_interrupt(status: str) -> None:
+    """These solvers catch Ctrl-C themselves and report it as a status."""
+    if "interrupt" in status.lower():
+        raise KeyboardInterrupt
+
+
+_SOLVERS: dict[str, Callable[[Any, Standard, Job, bool], Point]] = {
+    "CLARABEL": _clarabel,
+    "OSQP": _osqp,
+    "ECOS": _ecos,
+    "SCS": _scs,
+}
+
+
+def installed_solvers() -> list[str]:
+    """Those of CLARABEL, OSQP, ECOS and SCS that are installed.
+
+    Examples
+    --------
+    >>> "CLARABEL" in installed_solvers()
+    True
+    """
+    return [name for name in _SOLVERS if find_spec(name.lower())]
+
+
+def solver_name(solver: Any) -> str:
+    """The name in capitals, if such a solver is known and installed."""
+    name = str(solver).upper()
+    if name not in (*_SOLVERS, "HIGHS"):
+        raise UnsupportedSolver(
+            f"Unknown solver {solver!r}. Choose from {', '.join(_SOLVERS)}, or HIGHS for integer "
+            "variables. For any other, export the program with convex().to_cvxpy()."
+        )
+    if name in _SOLVERS and not find_spec(name.lower()):
+        raise UnsupportedSolver(
+            f"{name} is not installed. Run `pip install {name.lower()}`. (ECOS is under the GPL, "
+            'so it is the extra ".[ecos]"; without a wheel for your platform it needs a compiler.)'
+        )
+    return name
+
+
+def run_solver(problem: Standard, job: Job, thorough: bool = False) -> Point:
+    """Whatever the job's solver ends on, whichever status it reports. NaN becomes zero."""
+    name = job.solver or "CLARABEL"
+    point = _SOLVERS[name](import_module(name.lower()), problem, job, thorough)
+    return Point(*(_finite(part) for part in (point.x, point.s, point.z)))
+
+
+def _finite(values: Array) -> Array:
+    # The bound keeps the squares and products in later checks from overflowing.
+    return np.where(np.abs(values) < 1e60, values, 0.0)
