@@ -159,6 +159,8 @@ def cases(full: bool) -> Iterator[Case]:
     yield _search_case("euclidean", gaussian, 50_000, 32, 2_000, k=200)
     if full:
         yield _search_case("euclidean", gaussian, 100_000, 32, 100, fitted=True)
+        yield _search_case("euclidean", gaussian, 200, 4, 2_000)
+        yield _search_case("euclidean", gaussian, 20_000, 784, 10_000)
         yield _search_case("manhattan", gaussian, 200_000, 16, 2_000)
         yield _search_case("manhattan", gaussian, 20_000, 128, 2_000)
         yield _search_case("hamming", patch_levels, 50_000, 32, 3_000)
