@@ -11,7 +11,15 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from formulations.inputs import Array, Matrix, read_labels, read_matrix, read_query, read_weights
+from formulations.inputs import (
+    Array,
+    Matrix,
+    read_labels,
+    read_matrix,
+    read_query,
+    read_side,
+    read_weights,
+)
 from formulations.symbols import Table
 
 if TYPE_CHECKING:
@@ -45,15 +53,20 @@ class Data:
         """Check and copy what the user passed. A `Data` is already checked, and is shared."""
         if isinstance(X, Data):
             return X
-        matrix = read_matrix(X)
-        n = matrix.shape[0]
+        columns, index = (X.columns, X.index) if isinstance(X, pd.DataFrame) else (None, None)
+        return cls.around(read_matrix(X), y, sample_weight, side, columns, index)
+
+    @classmethod
+    def around(
+        cls, X: Matrix, y: Any, sample_weight: Any, side: Any, columns: Any, index: Any
+    ) -> Data:
+        """The same for a matrix that `read_matrix` has already checked and copied."""
+        n = X.shape[0]
         signs, classes = read_labels(y, n)
         weights = read_weights(sample_weight, n)
-        signs.flags.writeable = weights.flags.writeable = False
-        if side is not None and len(side := pd.DataFrame(side).copy()) != n:
-            raise ValueError(f"Lengths differ: X has {n} rows and side has {len(side)}.")
-        columns, index = (X.columns, X.index) if isinstance(X, pd.DataFrame) else (None, None)
-        data = cls(matrix, signs, weights, classes, columns, index, side)
+        for array in (signs, weights, X.data if sp.issparse(X) else X):
+            array.flags.writeable = False
+        data = cls(X, signs, weights, classes, columns, index, read_side(side, n))
         for label, total in zip(classes.tolist(), data.class_totals, strict=True):
             if total == 0:
                 raise ValueError(

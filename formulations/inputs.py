@@ -33,7 +33,6 @@ def read_matrix(X: Any) -> Matrix:
             f"X holds {cells.data[bad]} in row {cells.row[bad]}, column {column!r}. Values must "
             f"be finite (no NaN or infinity) and at most {LARGEST_VALUE:g} in size."
         )
-    values.flags.writeable = False
     return matrix
 
 
@@ -75,7 +74,7 @@ def read_query(X: Any, width: int, columns: pd.Index | None) -> Matrix:
     return matrix
 
 
-def _read_vector(values: Any, name: str, length: int) -> Array:
+def read_vector(values: Any, name: str, length: int) -> Array:
     vector = np.asarray(values)
     if vector.ndim == 2 and vector.shape[1] == 1:
         vector = vector[:, 0]
@@ -92,7 +91,7 @@ def _read_vector(values: Any, name: str, length: int) -> Array:
 
 def read_labels(y: Any, length: int) -> tuple[Array, Array]:
     """Return the labels coded as -1 and +1, and the two classes in that order."""
-    labels = _read_vector(y, "y", length)
+    labels = read_vector(y, "y", length)
     try:
         classes = np.unique(labels)
     except TypeError as error:
@@ -111,10 +110,17 @@ def read_weights(sample_weight: Any, length: int) -> Array:
     """Copy the weights of the rows, which are all 1 if none are given."""
     if sample_weight is None:
         return np.ones(length)
-    weights = _read_vector(sample_weight, "sample_weight", length).astype(np.float64)
+    weights = read_vector(sample_weight, "sample_weight", length).astype(np.float64)
     if (negative := weights < 0).any():
         raise ValueError(f"sample_weight is negative in row {negative.argmax()}.")
     return weights
+
+
+def read_side(side: Any, length: int) -> pd.DataFrame | None:
+    """Copy the columns that only edits read."""
+    if side is not None and len(side := pd.DataFrame(side).copy()) != length:
+        raise ValueError(f"Lengths differ: X has {length} rows and side has {len(side)}.")
+    return side
 
 
 def read_number(value: Any, name: str, *, zero: bool = False) -> float:
@@ -125,19 +131,25 @@ def read_number(value: Any, name: str, *, zero: bool = False) -> float:
     return float(value)
 
 
+TWO_MEANINGS = (
+    "budget= is the C of the book's equation 9.15, a cap on total slack: more gives a wider "
+    "margin. cost= is the C of scikit-learn, libsvm and the labs, a price on slack: more gives a "
+    "narrower margin."
+)
+
+
+def refuse_bare_c(keywords: dict[str, Any]) -> None:
+    if "C" in keywords:
+        raise TypeError(f"Two things are called C, so say which you mean. {TWO_MEANINGS}")
+
+
 def check_budget_or_cost(budget: Any, cost: Any, unknown: dict[str, Any]) -> None:
     """Require exactly one of the two tuning parameters, under its own name."""
-    meanings = (
-        "budget= is the C of the book's equation 9.15, a cap on total slack: more gives a wider "
-        "margin. cost= is the C of scikit-learn, libsvm and the labs, a price on slack: more "
-        "gives a narrower margin."
-    )
-    if "C" in unknown:
-        raise TypeError(f"Two things are called C, so say which you mean. {meanings}")
+    refuse_bare_c(unknown)
     if unknown:
         raise TypeError(f"Unexpected keyword argument {next(iter(unknown))!r}.")
     if (budget is None) == (cost is None):
-        raise TypeError(f"Give exactly one of budget= and cost=. {meanings}")
+        raise TypeError(f"Give exactly one of budget= and cost=. {TWO_MEANINGS}")
     if budget is None:
         read_number(cost, "cost")
     else:

@@ -1,0 +1,178 @@
+"""What the three estimators share: reading data, solving each contest, and reporting the fit."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import ClassifierMixin
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+import formulations as fm
+from classicml.margin_classifiers.kernels import Precomputed
+from classicml.margin_classifiers.multiclass import contests, votes
+from classicml.margin_classifiers.parameters import EditParameters
+from formulations.data import Data
+from formulations.inputs import Array, Matrix, read_matrix, read_side, read_vector, read_weights
+
+Builder = Callable[[Data], fm.Program]
+
+
+def _solved(
+    build: Builder, data: Data, edits: Mapping[str, Any], settings: dict[str, Any]
+) -> fm.Solution:
+    program = build(data)
+    for name, edit in edits.items():
+        program = program if edit is None else edit(program)
+        if not isinstance(program, fm.Program):
+            raise TypeError(f"The edit {name!r} must return a Program, but gave {type(program)}.")
+    return program.solve(**settings)
+
+
+class MarginClassifier(ClassifierMixin, EditParameters):
+    """A classifier that builds a program for each pair of classes, edits it and solves it."""
+
+    solver: str | None
+    presolve: bool
+    time_limit: float | None
+    progress: bool
+    multiclass: str
+    n_jobs: int | None
+
+    def _builder(self, X: Matrix, weights: Array) -> tuple[Builder, Matrix]:
+        """The function from data to program, and the table to give it."""
+        raise NotImplementedError
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, class_weight: Any, side: Any) -> Self:
+        if y is None:
+            raise ValueError("fit requires y to be passed, but the target y is None.")
+        if not isinstance(edits := {} if self.edits is None else self.edits, Mapping):
+            raise TypeError("edits must map names to edits, such as {'signs': Sign({0: +1})}.")
+        matrix = self._read(X, reset=True)
+        n = matrix.shape[0]
+        y = read_vector(column_or_1d(y, warn=True), "y", n)
+        check_classification_targets(y)
+        weights, side = read_weights(sample_weight, n), read_side(side, n)
+        classes = np.unique(y[weights > 0])
+        if len(classes) < 2:
+            found = "one class" if len(classes) else "no class"
+            raise ValueError(f"y has {found} whose sample weight is not zero; two are needed.")
+        if class_weight is not None:
+            live = weights > 0
+            factors = compute_class_weight(
+                class_weight, classes=classes, y=y[live], sample_weight=weights[live]
+            )
+            weights[live] *= factors[np.searchsorted(classes, y[live])]
+
+        build, table = self._builder(matrix, weights)
+        named = isinstance(X, pd.DataFrame)
+        columns = X.columns if named and table is matrix else None
+        index = X.index if named else pd.RangeIndex(n)
+        problems = contests(y, classes, self.multiclass)
+        settings = {k: getattr(self, k) for k in ("solver", "presolve", "time_limit", "progress")}
+
+        def part(rows: Any, labels: Array) -> Data:
+            extra = None if side is None else side.iloc[rows]
+            return Data.around(table[rows], labels, weights[rows], extra, columns, index[rows])
+
+        solutions = Parallel(self.n_jobs if len(problems) > 1 else 1)(
+            delayed(_solved)(build, part(c.rows, c.labels), edits, settings) for c in problems
+        )
+        self.classes_, self._rows = classes, [np.arange(n)[c.rows] for c in problems]
+        self.solutions_ = {c.name: s for c, s in zip(problems, solutions, strict=True)}
+        supports = [rows[s.support] for rows, s in zip(self._rows, solutions, strict=True)]
+        self.support_ = np.unique(np.concatenate(supports))
+        self.support_vectors_ = table[self.support_]
+        self.n_support_ = np.array([np.sum(y[self.support_] == label) for label in classes])
+        return self
+
+    def _read(self, X: Any, reset: bool) -> Matrix:
+        """A checked copy of X. `read_matrix` names the row and column of a bad value."""
+        table = X
+        if not isinstance(X, pd.DataFrame):
+            try:
+                table = check_array(X, accept_sparse=True, ensure_all_finite=False)
+            except ValueError as error:
+                if "string" in str(error):
+                    read_matrix(np.array(X, dtype=object))
+                raise
+        validate_data(self, table, reset=reset, skip_check_array=True)
+        return read_matrix(table)
+
+    def decision_function(self, X: Any) -> Array:
+        """f(x), with the margin at ±1; with more than two classes, a score for each class."""
+        check_is_fitted(self)
+        matrix, columns = self._read(X, reset=False), []
+        for solution in self.solutions_.values():
+            if isinstance(solution.program.kernel, Precomputed):
+                lookup = Precomputed(matrix)
+                columns.append(replace(solution.decision, kernel=lookup)(lookup.row_numbers()))
+            else:
+                columns.append(solution.decision(matrix))
+        if len(self.classes_) == 2:
+            return columns[0]
+        pairwise = isinstance(next(iter(self.solutions_)), tuple)
+        decisions = np.column_stack(columns)
+        return votes(decisions, len(self.classes_)) if pairwise else decisions
+
+    def predict(self, X: Any) -> Array:
+        """The class with the highest decision value."""
+        scores = self.decision_function(X)
+        return self.classes_[scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0) * 1]
+
+    @property
+    def solution_(self) -> fm.Solution:
+        """The solution of a two-class fit."""
+        check_is_fitted(self)
+        if len(self.solutions_) > 1:
+            raise AttributeError("With more than two classes there are several; see solutions_.")
+        return next(iter(self.solutions_.values()))
+
+    @property
+    def program_(self) -> fm.Program:
+        """The edited program of a two-class fit."""
+        return self.solution_.program
+
+    def _each(self, name: str) -> Array:
+        check_is_fitted(self)
+        return np.array([getattr(solution, name) for solution in self.solutions_.values()])
+
+    @property
+    def coef_(self) -> Array:
+        """w, with one row for each of ``solutions_``."""
+        if (w := self._each("w")).ndim == 1:
+            raise AttributeError("coef_ exists only with the linear kernel.")
+        return w
+
+    @property
+    def intercept_(self) -> Array:
+        return self._each("b")
+
+    @property
+    def margin_(self) -> float | Array:
+        """M; with more than two classes, one for each of ``solutions_``."""
+        margins = self._each("M")
+        return float(margins[0]) if len(margins) == 1 else margins
+
+    @property
+    def dual_coef_(self) -> Array:
+        """αᵢyᵢ for the rows in ``support_``, with one row for each of ``solutions_``."""
+        check_is_fitted(self)
+        signed = np.zeros((len(self._rows), 1 + max(rows[-1] for rows in self._rows)))
+        for line, rows, solution in zip(signed, self._rows, self.solutions_.values(), strict=True):
+            line[rows] = solution.alpha * solution.program.y
+        return signed[:, self.support_]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "solutions_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = getattr(self, "kernel", None) == "precomputed"
+        return tags
