@@ -4,6 +4,7 @@ With μ the centre, b + X w = (b + μ·w) + (X - μ) w. In the rewritten rows th
 stands for b + μ·w, the decision value at the centre.
 """
 
+from dataclasses import replace
 from functools import reduce
 from operator import add
 
@@ -22,7 +23,9 @@ def centred(program: Statement) -> Statement:
     """The program on centred data."""
     if program.is_dual or program.data.centred is program.data:
         return program
-    return program.rewritten(centring_rule(program), data=program.data.centred)
+    moved = program.rewritten(centring_rule(program), data=program.data.centred)
+    symbols = program.symbols | {"X": moved.symbols["f"].args[1].args[0], "f": moved.symbols["f"]}
+    return replace(moved, symbols=symbols)
 
 
 def centring_rule(program: Statement) -> Rule:

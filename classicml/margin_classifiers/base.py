@@ -101,8 +101,9 @@ class MarginClassifier(ClassifierMixin, EditParameters):
                 if "string" in str(error):
                     read_matrix(np.array(X, dtype=object))
                 raise
+        matrix = read_matrix(table)
         validate_data(self, table, reset=reset, skip_check_array=True)
-        return read_matrix(table)
+        return matrix
 
     def decision_function(self, X: Any) -> Array:
         """f(x), with the margin at ±1; with more than two classes, a score for each class."""

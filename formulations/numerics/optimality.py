@@ -1,5 +1,6 @@
 """Evidence about a point of a standard problem, computed without regard to any solver's status."""
 
+import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,7 +24,7 @@ class Evidence:
 
     @property
     def error(self) -> float:
-        return max(self.infeasibility, self.gap / max(self.size, np.finfo(float).tiny))
+        return max(self.infeasibility, self.gap / max(self.size, sys.float_info.min))
 
 
 def _product(data: Array, rows: Array, columns: Array, x: Array, length: int) -> list[Array]:
