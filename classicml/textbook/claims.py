@@ -49,7 +49,7 @@ def budget_zero_is_the_hard_margin(solver: str) -> Iterator[Finding]:
 
 def a_larger_budget(solver: str) -> Iterator[Finding]:
     X, y = _lab("islr_linear")
-    budgets = [6, 9, 12, 16]
+    budgets = [5, 6, 9, 12]
     fits = [fm.svc(X, y, budget=budget).solve(solver) for budget in budgets]
     yield _rising(f"M at budgets {budgets}", [round(fit.M, 3) for fit in fits])
     yield _rising("support vectors", [len(fit.support) for fit in fits])

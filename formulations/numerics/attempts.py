@@ -13,7 +13,8 @@ from formulations.numerics.polish import polished
 from formulations.numerics.solvers import run_solver
 from formulations.numerics.standard import Point, Standard
 
-ATTEMPTS = 4
+# Each attempt takes its units from where the one before ended.
+ATTEMPTS = 5
 # An error this small is rounding, and ends the search.
 EXACT = 1e-11
 # A point that cannot be polished ends the search at this error, and at last is taken at this one.
@@ -83,7 +84,7 @@ def optimise(problem: Standard, units: Units, job: Job) -> Optimum:
             break
         job.step(f"attempt {attempt + 1} ended at an error of {evidence.error:.0e}")
         if frame.origin is None:
-            frames.insert(attempt + 1, units.around(problem, optimum.point.x))
+            frames.insert(attempt + 1, units.around(problem, conditioned.restore(raw).x))
     if best is None or best[0] > ACCEPTABLE:
         raise NotCertified(
             f"{job.solver or 'CLARABEL'} came no closer than {best and best[0]:.1e}."

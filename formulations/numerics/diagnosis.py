@@ -180,6 +180,8 @@ def _edited_cause(program: Program, job: Job) -> FormulationError | None:
             remedy = f"A budget of at least {least:.10g} would remove the conflict."
         except NoSolution:
             remedy = "Loosen or drop one of them; other rows conflict too, whatever the budget."
+        except NotCertified:
+            remedy = "Loosen or drop one of them, or try a larger budget."
     titles = ", ".join(row.title for row in rows)
     kind = Infeasible
     if not any(row.edited for row in rows) and "margin" in names:

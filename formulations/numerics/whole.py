@@ -100,5 +100,5 @@ def natural_units(compiled: Compiled) -> Units:
     origin, zoomed = np.zeros(len(scale)), scale * variation
     fill(origin, "b", data.majority)
     fill(origin, "eps", 1 - data.majority * data.y)
-    fill(zoomed, "w", variation / (spread if cost == np.inf else spread.max()))
+    fill(zoomed, "w", variation / spread.max())
     return Units(scale, slope, Frame(zoomed, origin))
