@@ -1,6 +1,7 @@
 """The subcommands and their options, and the one place where errors become messages."""
 
 import io
+import json
 import sys
 from collections.abc import Sequence
 from enum import StrEnum
@@ -10,6 +11,8 @@ from typing import Annotated, Any
 import typer
 
 from classicml.cli import terminal
+from classicml.cli.parameters import PARAMETERS, read_options
+from classicml.cli.request import Dialect, Files, Method, Roles
 from formulations.errors import FormulationError
 
 # Typer has no public name for the class of all mistakes in a command line.
@@ -74,6 +77,72 @@ def verify(
     checks = textbook.verify(solver or None, data, progress=sys.stderr.isatty())
     terminal.show(layout(checks))
     raise typer.Exit(0 if checks["passed"].all() else 1)
+
+
+def _values(help: str, metavar: str = "LIST") -> Any:
+    return typer.Option(metavar=metavar, help=help, show_default=False)
+
+
+Many = list[str] | None
+
+
+@app.command()
+def fit(
+    model: Annotated[Model, typer.Argument(help="A margin classifier, or nearest neighbours.")],
+    data: Annotated[Path, typer.Argument(help="A CSV file with a header.")],
+    target: Annotated[str, _values("The column to predict.", "COLUMN")],
+    ignore: Annotated[Many, _values("Leave this column out. Repeatable.", "COLUMN")] = None,
+    numeric: Annotated[Many, _values("Read it as numbers. Repeatable.", "COLUMN")] = None,
+    categorical: Annotated[Many, _values("Read it as categories. Repeatable.", "COLUMN")] = None,
+    missing: Annotated[Many, _values("This marks a missing value. Repeatable.", "TEXT")] = None,
+    merge_case: Annotated[bool, typer.Option("--merge-case", help="Read yes as Yes.")] = False,
+    sep: Annotated[str, typer.Option(metavar="MARK", help="Between cells: ';', tab, ...")] = ",",
+    decimal: Annotated[str, typer.Option(metavar="MARK", help="The decimal mark.")] = ".",
+    thousands: Annotated[str | None, _values("The mark between thousands.", "MARK")] = None,
+    encoding: Annotated[str, typer.Option(metavar="NAME", help="cp1252, utf-16, ...")] = "utf-8",
+    scale: Annotated[bool, typer.Option(help="Standardise the numeric columns.")] = True,
+    cost: Annotated[Many, _values("svc, svm: the price of slack; 1 by default.")] = None,
+    budget: Annotated[Many, _values("svc, svm: the book's C, in place of a cost.")] = None,
+    class_weight: Annotated[Many, _values("svc, svm: none or balanced.")] = None,
+    kernel: Annotated[Many, _values("svm: rbf (the default), poly or linear.")] = None,
+    gamma: Annotated[Many, _values("rbf, poly: a number, scale or auto.")] = None,
+    degree: Annotated[Many, _values("poly: 3 by default.")] = None,
+    coef0: Annotated[Many, _values("poly: 1 by default.")] = None,
+    multiclass: Annotated[Many, _values("mmc, svc, svm: ovo (the default) or ovr.")] = None,
+    solver: Annotated[Many, _values("mmc, svc, svm: clarabel, osqp, ecos or scs.", "NAME")] = None,
+    time_limit: Annotated[Many, _values("For each solve; 600 by default.", "SECONDS")] = None,
+    k: Annotated[Many, typer.Option("--k", "-k", metavar="LIST", help="knn: default 1-25.")] = None,
+    metric: Annotated[Many, _values("knn: auto, euclidean, manhattan, hamming or gower.")] = None,
+    weights: Annotated[Many, _values("knn: uniform (the default) or distance.")] = None,
+    folds: Annotated[int, typer.Option(min=0, metavar="N", help="0 skips cross-validation.")] = 5,
+    nested: Annotated[
+        bool | None, typer.Option(help="Score the choice of setting too; default to 2,000 rows.")
+    ] = None,
+    seed: Annotated[
+        int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="Shuffles the folds.")
+    ] = 0,
+    predict: Annotated[Path | None, _values("A CSV file of new rows.", "FILE")] = None,
+    output: Annotated[Path | None, _values("Where to write them, predicted.", "FILE")] = None,
+    plot: Annotated[Path | None, _values("Draw the fit: .png, .svg or .pdf.", "FILE")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace an earlier output.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
+) -> None:
+    """Fit a model to a CSV file, and score it by cross-validation.
+
+    A LIST is one value, or several such as 0.1,1,10, of which the best is chosen.
+    """
+    options = {name: values for name, values in locals().items() if name in PARAMETERS and values}
+    files = Files(data, predict, output, plot, force)
+    sep = "\t" if sep in ("tab", r"\t") else sep
+    dialect = Dialect(sep, decimal, thousands, encoding, tuple(missing or ()))
+    roles = Roles(target, ignore or [], numeric or [], categorical or [], merge_case)
+    method = Method(model.value, read_options(model.value, options), scale, folds, nested, seed)
+
+    from classicml.cli.fitting import run
+    from classicml.cli.report import as_text
+
+    report = run(files, dialect, roles, method)
+    terminal.show([json.dumps(report, indent=2)] if as_json else as_text(report))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,8 +1,13 @@
 """``classicml show``: a formulation, rendered from the program that the solvers are given."""
 
 import formulations as fm
+from formulations.kernels import Kernel
 
-KERNELS = {"rbf": fm.Radial(0.5), "poly": fm.Polynomial(3), "linear": fm.Linear()}
+KERNELS: dict[str, Kernel] = {
+    "rbf": fm.Radial(0.5),
+    "poly": fm.Polynomial(3),
+    "linear": fm.Linear(),
+}
 
 
 def formulation(model: str, convex: bool, latex: bool, kernel: str | None) -> str:

@@ -86,7 +86,9 @@ def _voters(ax: Axes, plane: Plane, model: Any, row: np.ndarray) -> list[style.E
     spokes = [np.vstack([row, end]) for end in plane.X[rows]]
     ax.add_collection(LineCollection(spokes, color=style.INK, linewidth=0.7), autolim=False)
     plane.dots(ax, rows, s=3 * plane.marker_area, facecolors="none", edgecolors=style.INK)
-    ax.scatter(*row.T, s=90, marker="X", color=QUERY_COLOUR, edgecolors="white", zorder=4)
+    ax.scatter(
+        row[:, 0], row[:, 1], s=90, marker="X", color=QUERY_COLOUR, edgecolors="white", zorder=4
+    )
     return [
         (style.key(marker="X", markersize=8, color=QUERY_COLOUR, linestyle=""), "query"),
         (
