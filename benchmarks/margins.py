@@ -108,17 +108,17 @@ def _variants(n: int) -> Iterator[Case]:
         yield Case(f"{name}, {n:,} × 20", partial(table, n=n, p=20, kind=kind), contenders, judge)
 
 
-def _path_case(n: int, p: int) -> Case:
-    costs = np.geomspace(0.1, 100, 30) * 100 / n
+def _path_case(n: int, p: int, name: str) -> Case:
+    values = np.geomspace(10, 1e4, 30) / n if name == "cost" else np.linspace(0.45, 0.9, 30) * n
 
     def together(data: Table) -> Any:
-        return fm.path(fm.svc(*data, cost=1), costs=costs).M.to_numpy()
+        return fm.path(fm.svc(*data, **{name: 1}), **{f"{name}s": values}).M.to_numpy()
 
     def apart(data: Table) -> Any:
-        return np.array([fm.svc(*data, cost=cost).solve().M for cost in costs])
+        return np.array([fm.svc(*data, **{name: value}).solve().M for value in values])
 
     return Case(
-        f"Path of 30 costs, {n:,} × {p}",
+        f"Path of 30 {name}s, {n:,} × {p}",
         partial(table, n=n, p=p),
         [Contender("fm.path", together), Contender("30 solves", apart)],
         lambda data, answer, ours: f"M within {np.abs(answer / ours - 1).max():.0e}",
@@ -133,9 +133,9 @@ def cases(full: bool) -> Iterator[Case]:
     yield _cost_case(100, 5, "Gaussian", hand)
     yield _cost_case(n, 20, "Gaussian", hand, liblinear, rehline)
     yield from _variants(n)
-    yield _path_case(n // 5, 20)
+    yield from (_path_case(n, 20, name) for name in ("cost", "budget"))
     if full:
-        yield _path_case(200, 5)
+        yield from (_path_case(200, 5, name) for name in ("cost", "budget"))
         for kind in ("unbalanced", "heavy-tailed", "unscaled", "duplicated"):
             yield _cost_case(n, 20, kind, liblinear, rehline)
         yield _cost_case(n, 27, "photographs", liblinear, rehline)

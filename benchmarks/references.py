@@ -63,21 +63,12 @@ def lower_bound(
     """
     rows, cost = np.flatnonzero(hint.alpha), tuning.get("cost", hint.alpha.max())
     exact = np.vectorize(Decimal, otypes=[object]) if kernel != "radial" else np.longdouble
-    with localcontext(prec=80):
-        X, y, a = (
-            exact(X[rows] - (X[0] if kernel == "linear" else 0)),
-            y[rows],
-            exact(hint.alpha[rows]),
-        )
-        a, signs = a * exact(y), exact(y)
-        if kernel == "linear":
-            free = hint.alpha[rows] < cost * (1 - 1e-9)
-            moves = np.eye(len(rows))[free | (tuning.get("budget") == 0)]
-            if tuning.get("budget"):  # The cap is a variable too.
-                moves = np.vstack([moves, y * ~free])
-            a = _giving(exact(hint.w), a, X, moves)
+
+    def dual_objective(a: np.ndarray) -> float:
         alpha = np.clip(a * signs, 0, exact(cost)[()] if "cost" in tuning else None)
         totals = {sign: alpha[y == sign].sum() for sign in (-1, 1)}
+        if not min(totals.values()):
+            return 0.0
         heavier = max(totals, key=totals.__getitem__)
         alpha[y == heavier] *= totals[-heavier] / totals[heavier]  # So that Σαy = 0.
         a = alpha * signs
@@ -89,6 +80,18 @@ def lower_bound(
             curvature = a @ np.exp(-gamma * ((X[:, None] - X) ** 2).sum(axis=2)) @ a
         spent = exact(tuning.get("budget", 0.0))[()] * alpha.max()
         return float(alpha.sum() - curvature / 2 - spent)
+
+    with localcontext(prec=80):
+        X, y = exact(X[rows] - (X[0] if kernel == "linear" else 0)), y[rows]
+        signs = exact(y)
+        candidates = [exact(hint.alpha[rows]) * signs]
+        if kernel == "linear":
+            free = hint.alpha[rows] < cost * (1 - 1e-9)
+            moves = np.eye(len(rows))[free | (tuning.get("budget") == 0)]
+            if tuning.get("budget"):  # The cap is a variable too.
+                moves = np.vstack([moves, y * ~free])
+            candidates.append(_giving(exact(hint.w), candidates[0], X, moves))
+        return max(map(dual_objective, candidates))
 
 
 def _giving(w: np.ndarray, a: np.ndarray, X: np.ndarray, moves: np.ndarray) -> np.ndarray:

@@ -9,24 +9,27 @@ Names load on first use, so that ``formulations.threads`` can be had without CVX
 
 import sys
 from importlib import import_module
+from importlib.util import find_spec
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from formulations._api import *  # noqa: F403
 
+_BUILDERS = ("mmc", "svc", "svm")
+
 
 class _Package(ModuleType):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") and name != "__all__":
             raise AttributeError(name)
-        if name == "threads":
-            return import_module("formulations.threads")
+        if name not in _BUILDERS and find_spec(f"formulations.{name}"):
+            return import_module(f"formulations.{name}")
         return getattr(import_module("formulations._api"), name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Importing the file svc.py would otherwise hide the function svc.
-        if not (name in ("mmc", "svc", "svm") and isinstance(value, ModuleType)):
+        if not (name in _BUILDERS and isinstance(value, ModuleType)):
             super().__setattr__(name, value)
 
     def __dir__(self) -> list[str]:

@@ -1,6 +1,7 @@
 """Many solutions in one table: along a path of budgets or costs, or side by side."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import cvxpy as cp
@@ -47,16 +48,16 @@ def path(
     given = costs if budgets is None else budgets
     values = [read_number(value, name, zero=name == "budget") for value in given]  # type: ignore[union-attr]
     lines: list[dict[str, Any]] = []
-    start = None
+    memory: dict[str, Any] = {}
     for value in tqdm(values, desc=f"{name}s") if progress else values:
         step = program.rewritten({program.symbols[symbol]: cp.Constant(value, symbol)}.get)
         try:
             with new_job(solver, True, time_limit, False, {}) as job:
-                start = solve(step, job, start)
+                fit = solve(step, replace(job, memory=memory))
         except (Infeasible, UnboundedMargin) as refusal:
             lines.append({name: value, "refused": str(refusal)})
         else:
-            lines.append(Solution(step, start).figures() | {name: value})
+            lines.append(Solution(step, fit).figures() | {name: value})
     table = pd.DataFrame(lines)
     return table[sorted(table, key=lambda column: (column != "budget", column == "refused"))]
 
@@ -71,4 +72,4 @@ def compare(**solutions: Solution) -> pd.DataFrame:
     >>> compare(book=p.solve(), signs=p.add("signs", p.w >= 0).solve()).loc["w[1]"].round(6).tolist()
     [-0.5, 0.0]
     """
-    return pd.DataFrame({name: solution.summary() for name, solution in solutions.items()})
+    return pd.DataFrame([solution.figures() for solution in solutions.values()], [*solutions]).T

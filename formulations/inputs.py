@@ -38,17 +38,17 @@ def read_matrix(X: Any) -> Matrix:
 
 def _dense_matrix(X: Any) -> Array:
     if not isinstance(X, pd.DataFrame):
-        X = np.asarray(X)
+        given, X = X, np.asarray(X)
         if X.ndim not in (1, 2):
             raise ValueError(f"X must be a table of rows and columns, but has shape {X.shape}.")
         X = X[:, None] if X.ndim == 1 else X
         if X.dtype.kind in "biuf":
             return np.array(X, dtype=np.float64, order="C")
-        X = pd.DataFrame(X)
+        X = pd.DataFrame(np.array(given, dtype=object).reshape(X.shape))
     for position, dtype in enumerate(X.dtypes):
         if dtype.kind not in "biuf":
             _require_numbers(X.iloc[:, position])
-    return np.array(X.astype("Float64" if X.isna().any(axis=None) else float), float, order="C")
+    return np.array(X.to_numpy(np.float64, na_value=np.nan), order="C")
 
 
 def _require_numbers(column: pd.Series) -> None:

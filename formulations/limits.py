@@ -30,13 +30,17 @@ def require_room(entries: int, what: str) -> None:
 
 @dataclass(frozen=True)
 class Job:
-    """The settings of one solve, which every method passes on."""
+    """The settings of one solve, which every method passes on.
+
+    In ``memory``, methods leave what will help with the same program at another budget or cost.
+    """
 
     solver: str | None = None
     presolve: bool = True
     time_limit: float = DEFAULT_TIME_LIMIT
     options: dict[str, Any] = field(default_factory=dict)
     bar: Any = None
+    memory: dict[str, Any] = field(default_factory=dict)
     started: float = field(default_factory=time.monotonic)
 
     def remaining(self) -> float:

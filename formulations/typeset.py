@@ -182,7 +182,7 @@ class Typesetter:
                 return say("times", say("half"), self._at(args[0], at, SIGMA)), SIGMA
             return say("over", self._at(args[0], at, PRODUCT), self._at(args[1], at, ATOM)), SIGMA
         if _is_selection(node):
-            return self._selection(node, at), ATOM
+            return self._selection(node, at)
         if isinstance(node, cp.abs):
             return say("abs", self._at(args[0], at, SUM)), ATOM
         if isinstance(node, Power):
@@ -203,7 +203,7 @@ class Typesetter:
         parts = [*(self._at(arg, at, SUM) for arg in node.args), *map(self.notation.words, shown)]
         return self.notation.words(name) + self.notation("brackets", ", ".join(parts))
 
-    def _selection(self, node: Node, at: str | None) -> str:
+    def _selection(self, node: Node, at: str | None) -> tuple[str, int]:
         source, positions = node.args[0], _positions(node)
         end = next((over.end for over in self._ranges(source)), str(source.size))
         over = Range(end, tuple(positions))
@@ -216,8 +216,9 @@ class Typesetter:
         else:  # The entries are paired by their order in the selection.
             label = self._set(over) + self.notation("brackets", at)
         if any(map(_is_selection, walk([source]))):
-            return self._subscript(self.notation("brackets", self._at(source, None, SUM)), label)
-        return self._at(source, label, ATOM)
+            whole = self.notation("brackets", self._at(source, None, SUM))
+            return self._subscript(whole, label), ATOM
+        return self._write(source, label)
 
     def _product(self, node: Node, at: str | None) -> tuple[str, int]:
         say, (left, right) = self.notation, node.args
@@ -251,7 +252,7 @@ class Typesetter:
                 return f"{sub('h', j)}({sub(letter, i)})"
         else:
             letter = self.symbol(matrix)
-        return sub(letter, i + j if len(i) == 1 else f"{i},{j}")
+        return sub(letter, i + j if i.isalpha() and len(i) == 1 else f"{i},{j}")
 
     def _total(self, node: Node) -> tuple[str, int] | None:
         """A sum, a sum of squares, a quadratic form or a norm of a vector."""

@@ -1,12 +1,16 @@
 """Fitted models give the same answers in the worker processes of a Dask cluster."""
 
 import dask.dataframe as dd
+import joblib
+import numpy as np
 import pandas as pd
 import pytest
-from dask.distributed import Client, LocalCluster
+from dask.distributed import Client, LocalCluster, get_task_stream
 from sklearn.datasets import load_wine
+from sklearn.model_selection import GridSearchCV
 
-from classicml import KNNClassifier
+from classicml import KNNClassifier, SupportVectorClassifier, SupportVectorMachine
+from formulations.edits import Fairness
 
 
 @pytest.fixture(scope="module")
@@ -33,3 +37,31 @@ def test_knn_over_a_partitioned_frame_equals_the_local_result(client):
     pd.testing.assert_series_equal(
         client.compute(predictions).result(), predict_partition(X, model)
     )
+
+
+def on_cluster(client, fit):
+    """The result of ``fit`` under joblib's Dask back end, which must have run tasks there."""
+    with joblib.parallel_config(backend="dask"), get_task_stream(client) as tasks:
+        result = fit()
+    assert tasks.data
+    return result
+
+
+def test_a_search_over_an_edited_estimator_equals_the_local_one(client):
+    X, y = load_wine(return_X_y=True, as_frame=True)
+    model = SupportVectorClassifier(edits={"fair": Fairness("strong")})
+    grid = {"cost": [0.01, 1], "edits__fair__bound": [0.01, 1]}
+
+    def search():
+        found = GridSearchCV(model, grid, cv=3, n_jobs=2, error_score="raise")
+        found.fit(X, y == 0, side=pd.DataFrame({"strong": X["alcohol"] > 13}))
+        return found.cv_results_["mean_test_score"]
+
+    np.testing.assert_array_equal(on_cluster(client, search), search())
+
+
+def test_a_multiclass_fit_equals_the_local_one(client):
+    X, y = load_wine(return_X_y=True)
+    remote = on_cluster(client, lambda: SupportVectorMachine(n_jobs=2).fit(X, y))
+    local = SupportVectorMachine().fit(X, y)
+    np.testing.assert_allclose(remote.decision_function(X), local.decision_function(X), atol=1e-9)

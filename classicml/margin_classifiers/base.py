@@ -62,6 +62,7 @@ class MarginClassifier(ClassifierMixin, EditParameters):
         if len(classes) < 2:
             found = "one class" if len(classes) else "no class"
             raise ValueError(f"y has {found} whose sample weight is not zero; two are needed.")
+        build, table = self._builder(matrix, weights)
         if class_weight is not None:
             live = weights > 0
             factors = compute_class_weight(
@@ -69,7 +70,6 @@ class MarginClassifier(ClassifierMixin, EditParameters):
             )
             weights[live] *= factors[np.searchsorted(classes, y[live])]
 
-        build, table = self._builder(matrix, weights)
         named = isinstance(X, pd.DataFrame)
         columns = X.columns if named and table is matrix else None
         index = X.index if named else pd.RangeIndex(n)
@@ -99,7 +99,7 @@ class MarginClassifier(ClassifierMixin, EditParameters):
                 table = check_array(X, accept_sparse=True, ensure_all_finite=False)
             except ValueError as error:
                 if "string" in str(error):
-                    read_matrix(np.array(X, dtype=object))
+                    read_matrix(X)
                 raise
         matrix = read_matrix(table)
         validate_data(self, table, reset=reset, skip_check_array=True)

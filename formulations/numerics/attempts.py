@@ -1,6 +1,6 @@
 """Solving a standard problem: condition, run the solver, polish, examine, and try again."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,12 +13,14 @@ from formulations.numerics.polish import polished
 from formulations.numerics.solvers import run_solver
 from formulations.numerics.standard import Point, Standard
 
-# Each attempt takes its units from where the one before ended.
-ATTEMPTS = 5
-# An error this small is rounding, and ends the search.
-EXACT = 1e-11
-# A point that cannot be polished ends the search at this error, and at last is taken at this one.
-ACCURATE, ACCEPTABLE = 1e-8, 5e-7
+# Each attempt takes its units from where the one before ended. One whose objective comes out below
+# `MISJUDGED` in its own units has only found the scale, and does not count against the patience.
+ATTEMPTS, PATIENCE, MISJUDGED = 12, 4, 1e-6
+# Errors, from small to large. Rounding error ends the polishing. An accurate point ends the
+# attempts, and an acceptable one is taken when they run out. A close one is worth correcting.
+EXACT, ACCURATE, ACCEPTABLE, CLOSE = 1e-11, 1e-8, 5e-7, 1e-6
+# The size of a correction, in conditioned units.
+ZOOM = 1e-4
 # A solver that stops further from feasibility than this has not done its part: no polishing.
 NEARLY_FEASIBLE = 1e-2
 
@@ -65,41 +67,45 @@ class Optimum:
 
 def optimise(problem: Standard, units: Units, job: Job) -> Optimum:
     """The optimum, to an error of at most `ACCEPTABLE`."""
-    frames = [frame for frame in (units.first, Frame(units.scale)) if frame]
-    best: tuple[float, Optimum] | None = None
-    for attempt in range(ATTEMPTS + len(frames) - 1):
-        frame = frames[attempt]
+    frame, best, least = units.first or Frame(units.scale), None, np.inf
+    patience = PATIENCE
+    for attempt in range(ATTEMPTS):
         conditioned = Conditioned(problem, frame)
         local = conditioned.problem
-        given = local if frame.origin is None else replace(local, b=conditioned.pulled_in())
-        raw = run_solver(given, job, thorough=attempt > 0)
+        raw = run_solver(conditioned.for_solver(), job, thorough=attempt > 0)
         if frame.origin is None and proves_infeasible(local, raw.z):
             raise NoSolution("The rows contradict each other.")
-        point, evidence = _best_of(local, raw)
-        bound = conditioned.offset + conditioned.weight * (local.objective(point.x) - evidence.gap)
-        optimum = Optimum(conditioned.restore(point), bound)
-        if best is None or evidence.error < best[0]:
-            best = evidence.error, optimum
-        if best[0] <= (ACCURATE if attempt or not problem.is_quadratic_program else EXACT):
+        point, evidence = _best_of(local, [raw])
+        if EXACT < evidence.error <= CLOSE:
+            point, evidence = _best_of(local, [point, _closer(local, point, job)])
+        if evidence.error < least:
+            bound = conditioned.weight * (local.objective(point.x) - evidence.gap)
+            best = Optimum(conditioned.restore(point), conditioned.offset + bound)
+            least = evidence.error
+        if least <= ACCURATE:
+            break
+        if not (patience := patience - (examine(local, raw).size > MISJUDGED)):
             break
         job.step(f"attempt {attempt + 1} ended at an error of {evidence.error:.0e}")
-        if frame.origin is None:
-            frames.insert(attempt + 1, units.around(problem, conditioned.restore(raw).x))
-    if best is None or best[0] > ACCEPTABLE:
-        raise NotCertified(
-            f"{job.solver or 'CLARABEL'} came no closer than {best and best[0]:.1e}."
-        )
-    return best[1]
-
-
-def _best_of(problem: Standard, raw: Point) -> tuple[Point, Evidence]:
-    """The solver's point or a polished one, whichever has the least error."""
-    best = raw, examine(problem, raw)
-    if problem.is_quadratic_program and best[1].infeasibility <= NEARLY_FEASIBLE:
-        for point in polished(problem, raw):
-            evidence = examine(problem, point)
-            if evidence.error <= EXACT:
-                return point, evidence
-            if evidence.error < best[1].error:
-                best = point, evidence
+        ended = conditioned.restore(raw).x
+        frame = Frame(units.scale) if frame is units.first else units.around(problem, ended)
+    if best is None or least > ACCEPTABLE:
+        raise NotCertified(f"{job.solver or 'CLARABEL'} came no closer than {least:.1e}.")
     return best
+
+
+def _closer(problem: Standard, point: Point, job: Job) -> Point:
+    """Solve for the correction to a point, in finer units."""
+    zoomed = Conditioned(problem, Frame(np.full(len(point.x), ZOOM), point.x))
+    return zoomed.restore(run_solver(zoomed.for_solver(), job))
+
+
+def _best_of(problem: Standard, points: list[Point]) -> tuple[Point, Evidence]:
+    """Of these points and those polished from the last, the one with the least error."""
+    judged = [(point, examine(problem, point)) for point in points]
+    if problem.is_quadratic_program and judged[-1][1].infeasibility <= NEARLY_FEASIBLE:
+        for point in polished(problem, points[-1]):
+            judged.append((point, examine(problem, point)))
+            if judged[-1][1].error <= EXACT:
+                return judged[-1]
+    return min(judged, key=lambda pair: pair[1].error)

@@ -1,6 +1,6 @@
 """An exact change of variables, x = origin + scale·x′, that brings a problem's numbers near 1."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
@@ -58,11 +58,14 @@ class Conditioned:
             problem.cones,
         )
 
-    def pulled_in(self) -> Array:
-        """The right-hand side with far inequalities brought to `FAR_SLACK`."""
-        b, inequalities = self.problem.b.copy(), slice(None, self.problem.linear_rows)
+    def for_solver(self) -> Standard:
+        """The problem, with inequalities that are far from a given origin pulled in."""
+        if not np.ndim(self._origin):
+            return self.problem
+        b, cones = self.problem.b.copy(), self.problem.cones
+        inequalities = slice(cones.zero, self.problem.linear_rows)
         b[inequalities] = np.minimum(b[inequalities], FAR_SLACK)
-        return b
+        return replace(self.problem, b=b)
 
     def restore(self, point: Point) -> Point:
         x = self._origin + self.scale * point.x

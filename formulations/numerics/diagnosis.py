@@ -147,8 +147,8 @@ def least_budget(convex: Statement, job: Job) -> float:
 
 
 def _solve(convex: Statement, job: Job) -> Answer:
-    mergeable = not convex.is_dual and can_merge(convex)
-    return solve_merged(convex, job) if mergeable else solve_whole(convex, job)
+    method = solve_merged if not convex.is_dual and can_merge(convex) else solve_whole
+    return method(convex, replace(job, memory={}))
 
 
 def _is_feasible(convex: Statement, rows: list[Row], job: Job) -> bool:

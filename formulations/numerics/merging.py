@@ -24,7 +24,7 @@ from formulations.numerics.standard import is_integer
 from formulations.numerics.whole import Answer, solve_whole
 from formulations.rows import Statement
 from formulations.symbols import Table, counted
-from formulations.trees import Node, Rule, mentions, rewrite
+from formulations.trees import Node, Rule, mentions, rewrite, variables
 
 # Merging pays from this many rows, and this many for each column.
 MIN_ROWS, MIN_ROWS_PER_COLUMN = 400, 5
@@ -117,21 +117,24 @@ def _on_groups(program: Statement, groups: Array) -> Statement:
 
 def _guess(program: Statement, near: int, job: Job) -> Array:
     """Each row's shortfall 1 - y·f under a smoothed hinge, with the edits that it can see."""
-    eps = program.symbols.get("eps")
-    unseen = {
-        row.name
-        for row in program.constraint_rows
-        if mentions(row.item, eps)
-        or counted(row.item)
-        or any(map(is_integer, row.item.variables()))
-    }
-    skeleton = _without_slack(program.with_rows([r for r in program.rows if r.name not in unseen]))
-    smoothed = SmoothedHinge(skeleton, near, job)
+    smoothed = job.memory.pop("smoothed", None) or SmoothedHinge(_skeleton(program), near)
     if "cost" in program.tuning:
-        smoothed.at_cost(program.tuning["cost"])
+        smoothed.at_cost(program.tuning["cost"], job)
     else:
-        smoothed.at_budget(program.tuning["budget"])
+        smoothed.at_budget(program.tuning["budget"], job)
+    job.memory["smoothed"] = smoothed
     return smoothed.shortfall
+
+
+def _skeleton(program: Statement) -> Statement:
+    """The program without the rows that hold slack or integers."""
+
+    def is_seen(item: Node) -> bool:
+        discrete = counted(item) or any(map(is_integer, variables([item])))
+        return not (discrete or mentions(item, program.symbols.get("eps")))
+
+    unseen = [row for row in program.constraint_rows if not is_seen(row.item)]
+    return _without_slack(program.with_rows([row for row in program.rows if row not in unseen]))
 
 
 def _least_distinct(scores: Array, count: int) -> Array:
@@ -149,12 +152,11 @@ def _split(groups: Array, side: Array, apart: Array, shortfall: Array) -> Array:
     return (np.cumsum(np.bincount(groups) > 0) - 1)[groups]
 
 
-def solve_merged(program: Statement, job: Job, shortfall: Array | None = None) -> Answer:
+def solve_merged(program: Statement, job: Job) -> Answer:
     """Solve on groups, and split those that straddle the margin until none does."""
     data, (w, b) = program.data, program.plane
     near, live = NEAR_PER_COLUMN * (data.p + 1) + NEAR_EXTRA, data.weights > 0
-    if shortfall is None:
-        shortfall = _guess(program, near, job)
+    shortfall = _guess(program, near, job)
     apart = _least_distinct(np.abs(shortfall), near)
     groups = _split((data.y > 0).astype(int), shortfall > 0, apart, shortfall)
     for _ in range(MAX_ROUNDS):

@@ -11,7 +11,7 @@ from formulations.numerics.standard import Point, Standard
 
 # The times that the set of active rows may be corrected. This finishes a solver's work, and is
 # too few to do it instead.
-ROUNDS = 8
+ROUNDS = 5
 # Added to the diagonal so that dependent rows leave the system solvable; refinement undoes it.
 REGULARISATION = 1e-13
 REFINEMENTS = 4

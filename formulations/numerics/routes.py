@@ -62,27 +62,25 @@ def new_job(
         yield Job(name, presolve, seconds, options, bar)
 
 
-def solve(program: Program, job: Job, start: Fit | None = None) -> Fit:
-    """A certified fit, or the error that says why there is none.
-
-    ``start`` is the fit of the same program at another budget or cost.
-    """
+def solve(program: Program, job: Job) -> Fit:
+    """A certified fit, or the error that says why there is none."""
     diagnosis.require_bounded_margin(program)
     try:
-        fit = _first_certified(program, job, start)
+        fit = _first_certified(program, job)
     except OutOfTime:
         raise
     except NotCertified as failure:
         raise diagnosis.explain(program, job, failure) from None
     if np.isinf(fit.M) and "budget" in program.tuning:
         raise diagnosis.unbounded_margin(program)
+    job.memory["alpha"] = fit.alpha
     return fit
 
 
-def _first_certified(program: Program, job: Job, start: Fit | None) -> Fit:
+def _first_certified(program: Program, job: Job) -> Fit:
     routes = _dual_routes if program.is_dual else _primal_routes
     failure: FormulationError | None = None
-    for route in routes(program, job, start):
+    for route in routes(program, job):
         try:
             fit = route()
         except (OutOfTime, NoSolution):
@@ -105,7 +103,7 @@ def _require_convex(program: Statement) -> None:
             )
 
 
-def _primal_routes(program: Program, job: Job, start: Fit | None) -> Iterator[Route]:
+def _primal_routes(program: Program, job: Job) -> Iterator[Route]:
     stated = centred(program)
     convex, scaling = convexify(stated) if program.is_printed else (stated, None)
     _require_convex(convex)
@@ -117,21 +115,21 @@ def _primal_routes(program: Program, job: Job, start: Fit | None) -> Iterator[Ro
 
     if job.presolve:
         if data.p > WIDE and not (program.edited or job.solver or job.options):
-            yield partial(judged, solve_wide, start and start.alpha)
+            yield partial(judged, solve_wide, job.memory.get("alpha"))
         if can_merge(convex):
             yield partial(judged, solve_merged)
     yield partial(judged, solve_whole)
 
 
-def _dual_routes(program: Program, job: Job, start: Fit | None) -> Iterator[Route]:
+def _dual_routes(program: Program, job: Job) -> Iterator[Route]:
     _require_convex(program)
     if program.edited:
         yield partial(_edited_dual, program, job)
         return
     data, named = program.data, bool(job.solver or job.options)
     whole = partial(_whole_dual, program, job)
-    primal = partial(_through_primal, program, job, start)
-    decomposed = partial(solve_by_decomposition, program, job, start and start.alpha)
+    primal = partial(_through_primal, program, job)
+    decomposed = partial(solve_by_decomposition, program, job, job.memory.get("alpha"))
     if not job.presolve or (named and data.n <= SMALL_DUAL):
         yield from (whole, primal)
     elif type(program.kernel) is Linear or monomial_count(program.kernel, data.p) <= WIDE:
@@ -158,10 +156,10 @@ def _edited_dual(program: Program, job: Job) -> Fit:
     return edited_dual_fit(program, answer, classifier)
 
 
-def _through_primal(program: Program, job: Job, start: Fit | None) -> Fit:
+def _through_primal(program: Program, job: Job) -> Fit:
     """α is the multiplier of the primal's margin row."""
     primal = program.primal()
-    fit = _first_certified(primal, job, start)
+    fit = _first_certified(primal, job)
     if isinstance(primal.data.features, Factor):  # Judge α by the kernel, not by its factor.
         K = training_matrix(primal.data.features.kernel, program.data)
         classifier = classifier_of(K, program.data, fit.alpha)

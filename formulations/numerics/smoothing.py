@@ -1,6 +1,7 @@
 """A guess at a linear classifier, by Newton steps on a hinge that is rounded at its corner."""
 
 from dataclasses import replace
+from functools import partial
 
 import cvxpy as cp
 import numpy as np
@@ -34,9 +35,8 @@ class SmoothedHinge:
     band of some width about u = 0, which narrows until it holds only ``band_rows`` rows.
     """
 
-    def __init__(self, skeleton: Statement, band_rows: int, job: Job) -> None:
+    def __init__(self, skeleton: Statement, band_rows: int) -> None:
         self.data, self.band_rows = skeleton.data, band_rows
-        self.job = replace(job, solver=None, options={})
         w, b = skeleton.plane
         # The extra term makes CVXPY give w and b columns, and is taken out again.
         compiled = Compiled(skeleton.with_rows([*skeleton.rows, Row("", None, cp.sum(w) + b)]))
@@ -49,15 +49,15 @@ class SmoothedHinge:
         self.x, self.shortfall = np.zeros(len(self.problem.c)), np.ones(self.data.n)
         self.width, self.cost, self.feasible = WIDEST, 0.0, not len(self.problem.b)
 
-    def at_cost(self, cost: float) -> float:
+    def at_cost(self, cost: float, job: Job) -> float:
         """Move to the optimum for a cost, and return the total slack there."""
         change = abs(np.log(cost / self.cost)) if self.cost else np.inf
-        self.cost, self.width = cost, float(np.clip(change / 2, self.width, WIDEST))
+        self.cost, self.width = cost, float(np.clip(change / 8, self.width, WIDEST))
         prices, before = self.data.weights * (cost / self.weight), -1
         while True:
-            self.job.step(f"smoothing over a width of {self.width:.0e}")
+            job.step(f"smoothing over a width of {self.width:.0e}")
             for _ in range(MAX_STEPS):
-                if self._newton_step(prices) <= SETTLED * self.width:
+                if self._newton_step(prices, job) <= SETTLED * self.width:
                     break
             inside = np.count_nonzero(np.abs(self.shortfall) < self.width / 2)
             only_ties = inside == before and inside < self.data.n / 2
@@ -65,12 +65,13 @@ class SmoothedHinge:
                 return float(self.data.weights @ np.maximum(self.shortfall, 0))
             self.width, before = self.width / NARROWING, inside
 
-    def at_budget(self, budget: float) -> None:
+    def at_budget(self, budget: float, job: Job) -> None:
         """Move to where the total slack is the budget, give or take a part of the band."""
-        start = 1 / self.data.units[1].max() ** 2 / self.data.weights.mean()
-        cost_for_budget(self.at_cost, budget, start, (self.band_rows / self.data.n) ** 2 + 1e-5)
+        start = self.cost or 1 / self.data.units[1].max() ** 2 / self.data.weights.mean()
+        tolerance = (self.band_rows / self.data.n) ** 2 + 1e-5
+        cost_for_budget(partial(self.at_cost, job=job), budget, start, tolerance)
 
-    def _newton_step(self, prices: Array) -> float:
+    def _newton_step(self, prices: Array, job: Job) -> float:
         """Take one step, and return how far it moved the rows in the band."""
         X, y, u = self.data.X, self.data.y, self.shortfall
         across = u / self.width + 0.5
@@ -79,7 +80,7 @@ class SmoothedHinge:
         gradient = smooth.copy()
         gradient[self.columns] -= np.append(pull @ X, pull.sum()) * self.scale
         band = np.flatnonzero(np.abs(u) < self.width / 2)
-        direction = self._direction(gradient, self._hessian(band, prices))
+        direction = self._direction(gradient, self._hessian(band, prices), job)
         plane = direction[self.columns] * self.scale
         change = (X @ plane[:-1] + plane[-1]) * -y
         step = 1.0
@@ -103,12 +104,12 @@ class SmoothedHinge:
         hessian[np.ix_(self.columns, self.columns)] += rows.T @ rows + damping
         return hessian
 
-    def _direction(self, gradient: Array, hessian: Array) -> Array:
+    def _direction(self, gradient: Array, hessian: Array, job: Job) -> Array:
         if not len(self.problem.b):
             return np.linalg.solve(hessian, -gradient)
         size, room = hessian.max(), self.problem.b - self.problem.A @ self.x
         model = replace(self.problem, P=sp.coo_array(hessian / size), c=gradient / size, b=room)
-        point = run_solver(model, self.job)
+        point = run_solver(model, replace(job, solver=None, options={}))
         if not self.feasible and proves_infeasible(model, point.z):
             raise NoSolution("The rows on the coefficients contradict each other.")
         return point.x

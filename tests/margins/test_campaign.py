@@ -1,0 +1,24 @@
+"""A slice of the differential campaign, and the problems on which it once found a fault."""
+
+import pytest
+
+from benchmarks.campaign_margins import trial
+
+
+def test_no_wrong_answer():
+    outcomes = [trial(0, number)[1] for number in range(80)]
+    assert outcomes.count("right") > 60
+    assert not {"wrong", "out of time"} & set(outcomes)
+
+
+@pytest.mark.parametrize(
+    ("seed", "number"),
+    [
+        pytest.param(1, 614, id="a budget near the top, columns of unlike scale"),
+        pytest.param(1, 1044, id="a margin far wider than the smallest column"),
+        pytest.param(1, 1903, id="too small a budget beside a count of collinear columns"),
+        pytest.param(2, 1166, id="monomials whose sizes span 90 powers of ten"),
+    ],
+)
+def test_hard_problems_are_answered(seed, number):
+    assert trial(seed, number)[1] in ("right", "rightly refused")
