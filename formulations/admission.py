@@ -1,6 +1,5 @@
 """What happens to an edit on its way into a program, so that it means what it seems to."""
 
-from dataclasses import replace
 from typing import Any, TypeVar
 
 import cvxpy as cp
@@ -10,7 +9,7 @@ import scipy.sparse as sp
 from formulations.features import Factor
 from formulations.kernels import dense
 from formulations.rows import Statement
-from formulations.symbols import Points, Table
+from formulations.symbols import Points
 from formulations.trees import Node, rewrite, walk
 
 S = TypeVar("S", bound=Statement)
@@ -82,9 +81,7 @@ def with_points_in_basis(program: S) -> S:
     features, coordinates = Factor.spanning(data.features.kernel, *tables)
     X, *blocks = np.split(coordinates, np.cumsum([table.shape[0] for table in tables[:-1]]))
     swaps = {old: _Joined(old.inputs, new) for old, new in zip(points, blocks, strict=True)}
-    swaps[program.symbols["X"]] = Table("X", X)
-    swaps[program.symbols["w"]] = cp.Variable(X.shape[1], "w")
-    return program.rewritten(swaps.get, data=replace(data, X=X, features=features))
+    return program.on_columns(X, swaps, features=features)
 
 
 class _Joined(Points):

@@ -104,7 +104,7 @@ class Evaluation:
         return value, np.maximum(np.abs(value), 1.0)
 
     def excess(self, constraint: Node) -> Array:
-        """By how much each entry breaks the constraint, relative to size; negative if it has room."""
+        """How far each entry breaks the constraint, relative to size; negative if it has room."""
         values, sizes = zip(*map(self._measure, constraint.args), strict=True)
         if isinstance(constraint, Inequality | Equality):
             excess = (values[0] - values[1]) / np.maximum(np.maximum(*sizes), TINY)

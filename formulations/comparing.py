@@ -69,7 +69,8 @@ def compare(**solutions: Solution) -> pd.DataFrame:
     --------
     >>> import formulations as fm
     >>> p = fm.svc([[1, -1], [-1, 1]], [1, -1], cost=10)
-    >>> compare(book=p.solve(), signs=p.add("signs", p.w >= 0).solve()).loc["w[1]"].round(6).tolist()
+    >>> table = compare(book=p.solve(), signs=p.add("signs", p.w >= 0).solve())
+    >>> table.loc["w[1]"].round(6).tolist()
     [-0.5, 0.0]
     """
     return pd.DataFrame([solution.figures() for solution in solutions.values()], [*solutions]).T

@@ -155,7 +155,7 @@ class Data:
     @cached_property
     def centred(self) -> Data:
         """The same data about its centre."""
-        centre, spread = self.units
+        centre = self.units[0]
         if not centre.any():
             return self
         return self.with_rows(shifted(self.X, centre), self.y, self.weights)

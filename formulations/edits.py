@@ -45,7 +45,7 @@ def _linear(program: Program, edit: object) -> Program:
     if program.kernel not in (None, Linear()):
         raise NotApplicable(
             f"{type(edit).__name__} is about the coefficients of the columns, and a classifier "
-            "with a nonlinear kernel has none. Use the linear kernel, on expanded columns if need be."
+            "with a nonlinear kernel has none. Expand the columns and use the linear kernel."
         )
     return program.primal()
 

@@ -32,7 +32,7 @@ class Program(Statement):
 
     Its symbols are attributes: ``beta``, ``beta0``, ``M``, ``eps`` and ``C`` as printed; ``w``,
     ``b``, ``eps`` and ``cost`` in a convex primal; ``alpha`` in the dual. A primal also has ``f``,
-    the decision values. ``X``, ``y`` and ``weights`` are read-only arrays, with y coded as -1 and +1.
+    the decision values. ``X``, ``y`` (coded as -1 and +1) and ``weights`` are read-only arrays.
 
     Examples
     --------

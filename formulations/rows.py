@@ -9,7 +9,9 @@ from typing import Any, Self
 import cvxpy as cp
 
 from formulations.data import Data
+from formulations.inputs import Matrix
 from formulations.kernels import Kernel
+from formulations.symbols import Table
 from formulations.trees import Node, Rule, rewrite, variables
 
 
@@ -119,6 +121,12 @@ class Statement:
         rows = tuple(replace(row, item=rewrite(row.item, rule)) for row in self.rows)
         symbols = {name: rewrite(symbol, rule) for name, symbol in self.symbols.items()}
         return replace(self, rows=rows, symbols=symbols, **changes)
+
+    def on_columns(self, X: Matrix, also: dict[Node, Node] | None = None, **changes: Any) -> Self:
+        """A convex primal on other coordinates of the same rows, with a new w to match."""
+        swaps = {self.symbols["X"]: Table("X", X), self.symbols["w"]: cp.Variable(X.shape[1], "w")}
+        data = replace(self.data, X=X, **changes)
+        return self.rewritten((swaps | (also or {})).get, data=data)
 
     def with_rows(self, rows: list[Row]) -> Self:
         return replace(self, rows=tuple(rows), edited=True)

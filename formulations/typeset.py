@@ -1,5 +1,6 @@
 """One expression tree in the book's index notation: entry i of each vector, for all i."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,6 +27,7 @@ SUM, SIGMA, PRODUCT, ATOM = range(4)
 # A set of indices is written out up to this size, and is named beyond it.
 LISTED = 4
 AXES = {"n": "i", "p": "j"}
+PER_OBSERVATION = ("X", "y", "Q", "eps", "alpha", "weight")
 ENTRYWISE = (AddExpression, NegExpression, multiply, DivExpression, Elementwise, cp.Constraint)
 
 
@@ -69,7 +71,7 @@ class Typesetter:
     def symbol(self, leaf: Node) -> str:
         """A leaf's name. A constant without one gets a letter, so that data is never printed."""
         name = leaf._name
-        if name is None or name.startswith(("var", "param")) and name[-1].isdigit():
+        if name is None or re.fullmatch(r"(var|param)\d+", name):
             letters = "uvzrs" if isinstance(leaf, cp.Variable) else "acdgh"
             name = self._letter(id(leaf), letters)
             if isinstance(leaf, cp.Constant):
@@ -99,9 +101,8 @@ class Typesetter:
         """What the entries of a vector are indexed by, as far as its named leaves tell."""
         if node.shape == () or bare(node) is not node:
             return set()
-        if isinstance(node, Table | Gram | cp.Variable) and node.shape[0] == self.program.data.n:
-            if node._name in ("X", "y", "Q", "eps", "alpha", "weight"):
-                return {Range("n")}
+        if not node.args and node._name in PER_OBSERVATION and node.shape[0] == self.program.data.n:
+            return {Range("n")}
         if isinstance(node, cp.Variable) and node._name in ("beta", "w"):
             return {Range("p")}
         if _is_selection(node):
@@ -260,11 +261,10 @@ class Typesetter:
         if isinstance(node, Sum):
             k = self._open(vector)
             return self._sum(k, self._at(vector, k, SIGMA))
-        if isinstance(node, cp.quad_over_lin) and _is_number(node.args[1]):
-            if node.args[1].value == 1:
-                k = self._open(vector)
-                base = self._at(vector, k, ATOM)
-                return self._sum(k, say("square", base))
+        divisor = node.args[-1]
+        if isinstance(node, cp.quad_over_lin) and _is_number(divisor) and divisor.value == 1:
+            k = self._open(vector)
+            return self._sum(k, say("square", self._at(vector, k, ATOM)))
         if isinstance(node, QuadForm) and not node.args[1].args:
             i, k = self._open(vector), self._open(vector)
             pair = say("times", self._at(vector, i, PRODUCT), self._at(vector, k, PRODUCT))

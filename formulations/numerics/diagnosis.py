@@ -29,7 +29,6 @@ from formulations.numerics.attempts import NoSolution
 from formulations.numerics.merging import can_merge, solve_merged
 from formulations.numerics.whole import Answer, solve_whole
 from formulations.rows import Row, Statement
-from formulations.symbols import Table
 
 if TYPE_CHECKING:
     from formulations.program import Program
@@ -46,8 +45,8 @@ def require_bounded_margin(program: Statement) -> None:
     """Refuse an unedited program whose budget pays for ignoring the features."""
     if not program.edited and program.tuning.get("budget", 0) >= program.data.flat_slack:
         raise UnboundedMargin(
-            f"A budget of {program.tuning['budget']:g} pays for always predicting one class, so the "
-            f"margin has no maximum. The budget must be below {program.data.flat_slack:g}, twice "
+            f"A budget of {program.tuning['budget']:g} pays for always predicting one class, so "
+            f"the margin has no maximum. The budget must be below {program.data.flat_slack:g}, twice "
             "the smaller class; budget_range(X, y) gives both ends."
         )
 
@@ -104,8 +103,7 @@ def separating_space(program: Program) -> Statement:
     if isinstance(primal.data.features, Factor) and is_mercer(primal.data.features.kernel):
         kinds = np.unique(dense(program.X), axis=0, return_inverse=True)[1].ravel()
         X = sp.csr_array((np.ones(len(kinds)), (np.arange(len(kinds)), kinds)))
-        swaps = {primal.symbols["X"]: Table("X", X), primal.w: cp.Variable(X.shape[1], "w")}
-        return primal.rewritten(swaps.get, data=replace(primal.data, X=X))
+        return primal.on_columns(X)
     return centred(primal.convex())
 
 

@@ -114,7 +114,7 @@ def _quickest(plane: Hyperplane) -> Decision:
 
 
 def kernel_noise(diagonal: Array, alpha: Array, scores: Array) -> float:
-    """The relative error that rounding each Kᵢᵢ′, at most √(KᵢᵢKᵢ′ᵢ′), leaves in decision values."""
+    """The relative error in decision values from rounding each K(x, z) ≤ √(K(x, x) K(z, z))."""
     lengths = np.sqrt(np.abs(diagonal))
     worst = np.max(lengths / np.maximum(np.abs(scores), 1))
     return float(np.finfo(float).eps * worst * np.linalg.norm(alpha * lengths))

@@ -54,7 +54,7 @@ def _class_prices(node: Node, program: Statement) -> Array | None:
         return None
     *factor, part = node.args
     chosen = part.key if isinstance(part, special_index) and part.args[0] is eps else slice(None)
-    if isinstance(chosen, slice) and part is not eps or not all(map(_is_vector, factor)):
+    if (isinstance(chosen, slice) and part is not eps) or not all(map(_is_vector, factor)):
         return None
     prices = np.bincount(
         np.arange(data.n)[chosen], factor[0].value if factor else None, minlength=data.n

@@ -30,6 +30,7 @@ from formulations.numerics.fits import (
 )
 from formulations.numerics.kernel_path import solve_by_decomposition, solve_wide
 from formulations.numerics.merging import can_merge, solve_merged
+from formulations.numerics.rotation import can_rotate, solve_rotated
 from formulations.numerics.solvers import solver_name
 from formulations.numerics.whole import flatness, solve_whole
 from formulations.rows import Statement
@@ -118,6 +119,8 @@ def _primal_routes(program: Program, job: Job) -> Iterator[Route]:
             yield partial(judged, solve_wide, job.memory.get("alpha"))
         if can_merge(convex):
             yield partial(judged, solve_merged)
+        if can_rotate(convex):
+            yield partial(judged, solve_rotated)
     yield partial(judged, solve_whole)
 
 

@@ -59,7 +59,7 @@ class SmoothedHinge:
             for _ in range(MAX_STEPS):
                 if self._newton_step(prices, job) <= SETTLED * self.width:
                     break
-            inside = np.count_nonzero(np.abs(self.shortfall) < self.width / 2)
+            inside = int(np.count_nonzero(np.abs(self.shortfall) < self.width / 2))
             only_ties = inside == before and inside < self.data.n / 2
             if inside <= self.band_rows or only_ties or self.width < NARROWEST:
                 return float(self.data.weights @ np.maximum(self.shortfall, 0))

@@ -1,7 +1,9 @@
 """The four continuous solvers behind one call: silent, bounded, and on the same standard form."""
 
+import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -22,6 +24,8 @@ INTERIOR_TOLERANCE = 1e-10
 FIRST_ORDER_EFFORT = ((1e-6, 10_000), (1e-9, 50_000))
 # A solver may stop and call a problem infeasible only on evidence this strong.
 INFEASIBILITY_TOLERANCE = 1e-11
+# With more matrix entries than this, a solve lasts long enough to want Ctrl-C.
+LONG_SOLVE = 50_000
 
 
 def _clarabel(clarabel: Any, problem: Standard, job: Job, thorough: bool) -> Point:
@@ -38,8 +42,19 @@ def _clarabel(clarabel: Any, problem: Standard, job: Job, thorough: bool) -> Poi
     solver = clarabel.DefaultSolver(
         P.tocsc(), problem.c, problem.A.tocsc(), problem.b, cones, settings
     )
-    result = solver.solve()
+    result = _interruptibly(solver) if problem.A.nnz + P.nnz > LONG_SOLVE else solver.solve()
     return Point(np.array(result.x), np.array(result.s), np.array(result.z))
+
+
+def _interruptibly(solver: Any) -> Any:
+    """Run Clarabel on another thread, so that this one can take Ctrl-C and tell it to stop."""
+    stop = threading.Event()
+    solver.set_termination_callback(lambda info: stop.is_set())
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            return pool.submit(solver.solve).result()
+        finally:
+            stop.set()
 
 
 def _osqp(osqp: Any, problem: Standard, job: Job, thorough: bool) -> Point:

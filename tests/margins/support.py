@@ -42,7 +42,7 @@ def tables(draw, noise=0.7):
 
 @st.composite
 def budgeted(draw):
-    """A table and a budget in its usable range. Where that is empty, the classes are moved apart."""
+    """A table and a budget in its usable range. If that is empty, the classes are moved apart."""
     X, y = draw(tables())
     least, most = fm.budget_range(X, y)
     if least > 0.999 * most:

@@ -49,11 +49,9 @@ def test_stock_edits_equal_programs_written_by_hand(name, build, tuning):
 
 @pytest.mark.parametrize("name", ["l1", "fairness", "max features", "require", "robust"])
 def test_edits_on_the_hard_margin(name):
-    apart, (edit, same) = X + np.outer(y, [2, 0, 0]) * (name != "fairness"), STOCK[name]
-    apart[:, 2] += 9 * y * (name == "fairness")
-    if name == "fairness":
-        edit, same = edits.Fairness("z", 0.2), {"z": Z, "bound": 0.2}
-    program = edit(fm.mmc(apart, y, side={"z": Z}))
+    apart, (edit, same), z = X + np.outer(y, [2, 0, 0]), STOCK[name], np.arange(40) % 2
+    same = same | {"z": z} if "z" in same else same
+    program = edit(fm.mmc(apart, y, side={"z": z}))
     assert program.convex().solve().objective == close(by_hand(apart, y, **same))
     assert program.solve().w == close(program.convex().solve().w)
 
@@ -162,6 +160,12 @@ def test_the_fast_path_completes_every_table(solver):
     assert fast.alpha == pytest.approx(plain.alpha, abs=1e-6 * plain.cost)
     assert fast.duals["slack"] == pytest.approx(plain.duals["slack"], abs=1e-6 * plain.cost)
     assert fast.observations["position"].equals(plain.observations["position"])
+
+
+@pytest.mark.parametrize("tuning", [{"cost": 0.01}, {"budget": 3}])
+def test_rotating_a_wide_table_keeps_the_optimum(tuning):
+    table, labels = sample(n=12, p=50)
+    assert_fast_equals_plain(fm.svc(table * np.geomspace(1e-3, 10, 50) + 100, labels, **tuning))
 
 
 def test_a_row_on_single_slacks_takes_the_plain_path():

@@ -14,6 +14,7 @@ from joblib import Parallel, delayed
 import classicml as cm
 import formulations as fm
 from formulations.edits import Robust, Sign
+from formulations.kernels import dense
 from tests.margins.support import SOLVERS, close, sample
 
 X, y = sample(n=500)
@@ -39,7 +40,7 @@ def test_inputs_and_programs_do_not_touch_each_other(form):
     program = fm.svc(table, labels, cost=1, sample_weight=weights)
     model = cm.SupportVectorMachine(class_weight="balanced").fit(table, labels, weights)
     before = program.solve(), model.decision_function(X)
-    assert (table.toarray() if sp.issparse(table) else np.asarray(table) == X).all()
+    assert (dense(table) == X).all()
     assert (labels == y).all() and (weights == 2).all()
     table *= -3
     labels[:], weights[:], before[0].w[:] = 1, 0, 0
@@ -53,7 +54,8 @@ import cvxpy, numpy as np, pandas, scipy.optimize, sklearn.svm
 from threadpoolctl import threadpool_info
 def state():
     threads = {pool["filepath"]: pool["num_threads"] for pool in threadpool_info()}
-    return list(warnings.filters), np.random.get_state()[1].tolist(), random.getstate(), np.geterr(), threads
+    generators = np.random.get_state()[1].tolist(), random.getstate()
+    return list(warnings.filters), generators, np.geterr(), threads
 before = state()
 import classicml as cm, formulations as fm
 X = np.random.default_rng(0).normal(size=(600, 3))

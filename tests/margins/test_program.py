@@ -101,14 +101,9 @@ def widest_margin(beta):
 )
 def test_a_row_keeps_its_meaning_in_the_books_units(p, row, beta):
     """In two dimensions, an active row leaves one direction."""
-    q = p.add("edit", row(p))
-    try:
-        s = q.solve()
-    except fm.NotConvex:
-        assert beta == [0.96, -0.28] and not q.convex().table().empty
-    else:
-        assert s.beta == pytest.approx(beta, abs=1e-6)
-        assert s.M == close(widest_margin(np.array(beta)))
+    s = p.add("edit", row(p)).solve()
+    assert s.beta == pytest.approx(beta, abs=1e-6)
+    assert s.M == close(widest_margin(np.array(beta)))
 
 
 def test_variables_of_ones_own_scale_with_beta(p):

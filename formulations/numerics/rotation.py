@@ -1,0 +1,37 @@
+"""An unedited linear program with more columns than rows, solved in the span of its rows."""
+
+from dataclasses import replace
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse as sp
+
+from formulations.centring import centred
+from formulations.limits import Job
+from formulations.numerics.whole import Answer, solve_whole
+from formulations.rows import Statement
+
+
+def can_rotate(program: Statement) -> bool:
+    data = program.data
+    return not program.edited and not sp.issparse(data.X) and data.p > 2 * data.n
+
+
+def solve_rotated(program: Statement, job: Job) -> Answer:
+    """With Xᵀ = QR and w = Qv, the program in v has the n columns of Rᵀ, and the same optimum.
+
+    Sorting the columns by size and pivoting keeps the small ones accurate beside the large, which
+    the kernel matrix XXᵀ does not.
+    """
+    data = program.data
+    order = np.argsort(-np.abs(data.X).max(axis=0))
+    Q, R, pivots = scipy.linalg.qr(data.X[:, order].T, mode="economic", pivoting=True)
+    rotated = program.on_columns(R.T[np.argsort(pivots)])
+    small = centred(rotated)
+    answer = solve_whole(small, job)
+    (v, b), w = small.plane, program.plane[0]
+    values = dict(answer.values)
+    direction = values.pop(v)
+    values[w] = (Q @ direction)[np.argsort(order)]
+    values[b] = values[b] - rotated.data.units[0] @ direction
+    return replace(answer, values=values)
