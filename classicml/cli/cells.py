@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import unicodedata
 from collections import Counter
 from functools import cached_property
 
@@ -26,6 +27,11 @@ LIKE_A_DATE = re.compile(
     rf"(?:\d{{1,4}}([-/.])\d\d?\1\d{{1,4}}|\d\d?[ -]{_MONTH}[ -]\d+|{_MONTH} \d\d?, \d+|\d\d?:\d\d)"
     r"(?:[ T:].*)?"
 )
+
+
+def loosely(category: str) -> str:
+    """What is left of a category without its case, its letters' width and a last full stop."""
+    return unicodedata.normalize("NFKC", category).casefold().removesuffix(".") or category
 
 
 class Cells:
@@ -91,7 +97,9 @@ class Cells:
             values = np.array([self._number(cell, unit) for cell in cells])[codes]
         if (huge := np.abs(values) > LARGEST_VALUE).any():
             place = self.sheet.place(self.rows[huge.argmax()], self.position)
-            raise ValueError(f"{place}: numbers must be at most {LARGEST_VALUE:g} in size.")
+            raise ValueError(
+                f"{place}: numbers must be finite and at most {LARGEST_VALUE:g} in size."
+            )
         marks = [self._parse(mark, "") for mark in self.dialect.missing]
         return np.where(np.isin(values, [m for m in marks if m is not None]), np.nan, values)
 
@@ -116,7 +124,9 @@ class Cells:
         if not LIKE_A_NUMBER.fullmatch(cell):
             remedy = f"Correct it, or pass --missing={shlex.quote(cell)} if the value is unknown"
         elif "".join(UNIT.findall(cell)) != unit:
-            remedy = f"The column's other numbers have {f'the sign {unit}' if unit else 'no unit'}"
+            remedy = f"The column's numbers should have {f'the sign {unit}' if unit else 'no unit'}"
+        elif set(cell) & set("(<>~") or cell.endswith("-"):
+            remedy = "Write it in digits, after a minus sign if it is negative"
         else:
             remedy = (
                 f"The decimal mark is {self.dialect.decimal!r}. Correct the cell, or pass the "
@@ -133,16 +143,16 @@ class Cells:
         positions, levels = pd.factorize(np.array(cells, object), sort=True)
         return pd.Categorical.from_codes(positions[codes], pd.Index(levels, dtype=object))
 
-    def in_one_case(self, merge: bool) -> pd.Categorical:
-        """The categories, of which no two differ only by case. The commonest spelling wins."""
+    def in_one_spelling(self, merge: bool) -> pd.Categorical:
+        """The categories, each in one spelling, such as Yes for yes. The commonest wins."""
         found, spellings = self.categories(), dict[str, str]()
         for level in found.value_counts().sort_values(ascending=False, kind="stable").index:
-            if (usual := spellings.setdefault(level.casefold(), level)) != level and not merge:
+            if (usual := spellings.setdefault(loosely(level), level)) != level and not merge:
                 raise ValueError(
-                    f"{self._first_place(level)}: {level!r} differs from {usual!r} only by case. "
-                    f"Pass --merge-case if they are the same, or --categorical "
+                    f"{self._first_place(level)}: {level!r} looks like {usual!r}. "
+                    f"Pass --merge-spellings if they are the same, or --categorical "
                     f"{shlex.quote(self.name)} if not."
                 )
         if len(spellings) == len(found.categories):
             return found
-        return pd.Categorical(found.map(lambda level: spellings[level.casefold()]))
+        return pd.Categorical(found.map(lambda level: spellings[loosely(level)]))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from classicml.cli.cells import FEW_LEVELS, Cells
+from classicml.cli.cells import FEW_LEVELS, Cells, loosely
 from classicml.cli.request import Roles
 from classicml.cli.sheet import Sheet
 
@@ -54,7 +54,9 @@ def read_features(
     for position, name in enumerate(sheet.names):
         if position == target:
             continue
-        column, kept = _read(Cells(sheet, position, rows), kinds.get(position), roles.merge_case)
+        column, kept = _read(
+            Cells(sheet, position, rows), kinds.get(position), roles.merge_spellings
+        )
         columns.append(column)
         if kept is not None:
             values[sheet.names[sheet.position(name)]] = kept
@@ -66,7 +68,7 @@ def read_features(
     return columns, pd.DataFrame(values)
 
 
-def _read(cells: Cells, kind: str | None, merge_case: bool) -> tuple[Column, object]:
+def _read(cells: Cells, kind: str | None, merge_spellings: bool) -> tuple[Column, object]:
     name, words = cells.name, _words(cells.name)
 
     def dropped(reason: str) -> tuple[Column, None]:
@@ -94,8 +96,8 @@ def _read(cells: Cells, kind: str | None, merge_case: bool) -> tuple[Column, obj
     distinct, filled = np.sum(found.categories != ""), int(np.sum(found != ""))
     if kind is None and (distinct == filled > FEW_ROWS or distinct > max(FEW_LEVELS, filled / 2)):
         return dropped("mostly unique text, like an identifier (--categorical keeps it)")
-    if kind is None or merge_case:
-        found = cells.in_one_case(merge_case)
+    if kind is None or merge_spellings:
+        found = cells.in_one_spelling(merge_spellings)
     if len(found.categories) == 1:
         return dropped("one value only" if filled else "empty")
     column = Column(name, "categorical", len(found) - filled, levels=tuple(found.categories))
@@ -112,19 +114,20 @@ def _is_counter(name: str, values: np.ndarray) -> bool:
     """Whether whole numbers that never repeat are named as a counter. Refuse a doubtful case."""
     if (values != values.round()).any() or not pd.Index(values).is_unique:
         return False
-    if _words(name)[-1] in COUNTER_WORDS:
+    last = _words(name)[-1]
+    rises = np.ptp(values) == len(values) - 1 or (np.diff(values) > 0).all()
+    if last in COUNTER_WORDS or (last.endswith("id") and rises):
         return True
-    consecutive = np.ptp(values) == len(values) - 1
-    if len(values) > FEW_LEVELS and (consecutive or (np.diff(values) > 0).all()):
+    if len(values) > FEW_LEVELS and (rises or last.endswith("id")):
         raise ValueError(
-            f"Column {name!r} counts up from {values.min():.0f} to {values.max():.0f} without a "
+            f"Column {name!r} runs from {values.min():.0f} to {values.max():.0f} without a "
             f"repeat, as an identifier does. Pass --ignore {shlex.quote(name)} if it is one, or "
             f"--numeric {shlex.quote(name)} if it is a measurement."
         )
     return False
 
 
-def read_new_rows(sheet: Sheet, columns: list[Column], merge_case: bool) -> pd.DataFrame:
+def read_new_rows(sheet: Sheet, columns: list[Column], merge_spellings: bool) -> pd.DataFrame:
     """Give the kept columns of another file, coded as the training rows are."""
     values = {}
     for column in columns:
@@ -133,18 +136,20 @@ def read_new_rows(sheet: Sheet, columns: list[Column], merge_case: bool) -> pd.D
             values[column.name] = cells.numbers(column.unit)
             continue
         found = cells.categories()
-        codes = np.array([_code(column, level, merge_case, sheet) for level in found.categories])
+        codes = np.array(
+            [_code(column, level, merge_spellings, sheet) for level in found.categories]
+        )
         values[column.name] = pd.Categorical(codes[found.codes])
     return pd.DataFrame(values)
 
 
-def _code(column: Column, level: str, merge_case: bool, sheet: Sheet) -> int:
+def _code(column: Column, level: str, merge_spellings: bool, sheet: Sheet) -> int:
     if level in column.levels:
         return column.levels.index(level)
-    alike = [k for k, known in enumerate(column.levels) if known.casefold() == level.casefold()]
-    if alike and not merge_case:
+    alike = [k for k, known in enumerate(column.levels) if loosely(known) == loosely(level)]
+    if alike and not merge_spellings:
         raise ValueError(
-            f"{sheet.path}, column {column.name!r}: {level!r} differs from the training rows' "
-            f"{column.levels[alike[0]]!r} only by case. Pass --merge-case if they are the same."
+            f"{sheet.path}, column {column.name!r}: {level!r} looks like the training rows' "
+            f"{column.levels[alike[0]]!r}. Pass --merge-spellings if they are the same."
         )
     return alike[0] if alike else UNSEEN

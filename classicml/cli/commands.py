@@ -95,7 +95,9 @@ def fit(
     numeric: Annotated[Many, _values("Read it as numbers. Repeatable.", "COLUMN")] = None,
     categorical: Annotated[Many, _values("Read it as categories. Repeatable.", "COLUMN")] = None,
     missing: Annotated[Many, _values("This marks a missing value. Repeatable.", "TEXT")] = None,
-    merge_case: Annotated[bool, typer.Option("--merge-case", help="Read yes as Yes.")] = False,
+    merge_spellings: Annotated[
+        bool, typer.Option("--merge-spellings", help="Read yes as Yes.")
+    ] = False,
     sep: Annotated[str, typer.Option(metavar="MARK", help="Between cells: ';', tab, ...")] = ",",
     decimal: Annotated[str, typer.Option(metavar="MARK", help="The decimal mark.")] = ".",
     thousands: Annotated[str | None, _values("The mark between thousands.", "MARK")] = None,
@@ -135,7 +137,7 @@ def fit(
     files = Files(data, predict, output, plot, force)
     sep = "\t" if sep in ("tab", r"\t") else sep
     dialect = Dialect(sep, decimal, thousands, encoding, tuple(missing or ()))
-    roles = Roles(target, ignore or [], numeric or [], categorical or [], merge_case)
+    roles = Roles(target, ignore or [], numeric or [], categorical or [], merge_spellings)
     method = Method(model.value, read_options(model.value, options), scale, folds, nested, seed)
 
     from classicml.cli.fitting import run

@@ -25,7 +25,7 @@ def run(files: Files, dialect: Dialect, roles: Roles, method: Method) -> dict[st
         problem = Problem([c for c in columns if c.kind != "dropped"], X, target, method)
         if files.predict:
             new_sheet = Sheet(files.predict, dialect, list(X))
-            new_rows = read_new_rows(new_sheet, problem.columns, roles.merge_case)
+            new_rows = read_new_rows(new_sheet, problem.columns, roles.merge_spellings)
     if files.plot:
         outputs.require_drawable(problem)
 

@@ -39,7 +39,7 @@ class Roles:
     ignore: list[str]
     numeric: list[str]
     categorical: list[str]
-    merge_case: bool
+    merge_spellings: bool
 
 
 @dataclass(frozen=True)

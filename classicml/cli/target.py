@@ -45,8 +45,8 @@ def read_target(sheet: Sheet, roles: Roles, method: Method) -> Target:
     if kind == "numeric" or (kind is None and cells.are_numbers()):
         target = _from_numbers(cells, amounts=kind == "numeric")
     else:
-        found = cells.categories() if kind and not roles.merge_case else None
-        found = cells.in_one_case(roles.merge_case) if found is None else found
+        found = cells.categories() if kind and not roles.merge_spellings else None
+        found = cells.in_one_spelling(roles.merge_spellings) if found is None else found
         rows = np.flatnonzero(found != "")
         found = found[rows].remove_unused_categories()
         target = Target(cells.name, found.codes.astype(int), rows, found.categories.tolist())
