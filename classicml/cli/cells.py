@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from classicml.cli.sheet import NO_NUMBER, Sheet, tidy
+from classicml.cli.terminal import listed
 
 # Squares of values up to this size do not overflow when a column is standardised.
 LARGEST_VALUE = 1e100
@@ -29,9 +30,13 @@ LIKE_A_DATE = re.compile(
 )
 
 
+class WrongMarks(ValueError):
+    """The numbers have another decimal or thousands mark, which is a matter of the whole file."""
+
+
 def loosely(category: str) -> str:
-    """What is left of a category without its case, its letters' width and a last full stop."""
-    return unicodedata.normalize("NFKC", category).casefold().removesuffix(".") or category
+    """What is left of a category without its case, its letters' width and a last "." or ".0"."""
+    return re.sub(r"(?<=.)\.0*$", "", unicodedata.normalize("NFKC", category).casefold())
 
 
 class Cells:
@@ -94,7 +99,10 @@ class Cells:
             values = self._plain[self.rows]
         else:
             codes, cells = self._distinct
-            values = np.array([self._number(cell, unit) for cell in cells])[codes]
+            parsed = [np.nan if cell in NO_NUMBER else self._parse(cell, unit) for cell in cells]
+            if odd := [cell for cell, value in zip(cells, parsed, strict=True) if value is None]:
+                raise self._not_numbers(odd, unit)
+            values = np.array(parsed)[codes]
         if (huge := np.abs(values) > LARGEST_VALUE).any():
             place = self.sheet.place(self.rows[huge.argmax()], self.position)
             raise ValueError(
@@ -116,11 +124,9 @@ class Cells:
             return None
         return float(bare.replace(self.dialect.thousands or "", "").replace(",", "."))
 
-    def _number(self, cell: str, unit: str) -> float:
-        if cell in NO_NUMBER:
-            return np.nan
-        if (value := self._parse(cell, unit)) is not None:
-            return value
+    def _not_numbers(self, odd: list[str], unit: str) -> ValueError:
+        cell, name = odd[0], shlex.quote(self.name)
+        fault = f"{self._first_place(cell)}: {cell!r} is not a plain number"
         if not LIKE_A_NUMBER.fullmatch(cell):
             remedy = f"Correct it, or pass --missing={shlex.quote(cell)} if the value is unknown"
         elif "".join(UNIT.findall(cell)) != unit:
@@ -128,13 +134,14 @@ class Cells:
         elif set(cell) & set("(<>~") or cell.endswith("-"):
             remedy = "Write it in digits, after a minus sign if it is negative"
         else:
-            remedy = (
-                f"The decimal mark is {self.dialect.decimal!r}. Correct the cell, or pass the "
-                "file's --decimal or --thousands mark"
+            return WrongMarks(
+                f"{fault} with the decimal mark {self.dialect.decimal!r}. Pass the file's "
+                f"--decimal and --thousands marks, correct the cell, or pass --categorical {name}."
             )
-        raise ValueError(
-            f"{self._first_place(cell)}: {cell!r} is not a plain number. {remedy}. If the column "
-            f"holds categories, pass --categorical {shlex.quote(self.name)}."
+        others = f" (nor {listed(map(repr, odd[1:]), most=3)})" if odd[1:] else ""
+        return ValueError(
+            f"{fault}{others}. {remedy}. If the column is not numeric, pass --categorical {name} "
+            f"or --ignore {name}."
         )
 
     def categories(self) -> pd.Categorical:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from classicml.cli.cells import FEW_LEVELS, Cells, loosely
+from classicml.cli.cells import FEW_LEVELS, Cells, WrongMarks, loosely
 from classicml.cli.request import Roles
 from classicml.cli.sheet import Sheet
 
@@ -16,6 +16,9 @@ IDENTIFIER_WORDS = {"id", "uuid", "guid", "identifier"}
 COUNTER_WORDS = {"index", "idx", "row", "rownames", "no", "nr", "number", "key", "code", "unnamed"}
 # A table this short has all-different values by chance.
 FEW_ROWS = 4
+# One run reports the faults of up to this many columns.
+MOST_FAULTS = 10
+# The code of a category that the training rows lack.
 UNSEEN = -1
 
 
@@ -50,16 +53,22 @@ def read_features(
     Categories are coded by their place in the column's ``levels``.
     """
     kinds, target = declared_kinds(sheet, roles), sheet.position(roles.target)
-    columns, values = [], {}
+    columns, values, faults = [], {}, list[ValueError]()
     for position, name in enumerate(sheet.names):
         if position == target:
             continue
-        column, kept = _read(
-            Cells(sheet, position, rows), kinds.get(position), roles.merge_spellings
-        )
+        cells = Cells(sheet, position, rows)
+        try:
+            column, kept = _read(cells, kinds.get(position), roles.merge_spellings)
+        except ValueError as fault:
+            if not (type(fault) is WrongMarks and WrongMarks in map(type, faults)):
+                faults.append(fault)
+            continue
         columns.append(column)
         if kept is not None:
             values[sheet.names[sheet.position(name)]] = kept
+    if faults:
+        raise ExceptionGroup("Some columns cannot be read.", faults[:MOST_FAULTS])
     if not values:
         reasons = "; ".join(
             f"{column.name!r} is dropped: {column.reason}" for column in columns[:5]

@@ -176,6 +176,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 2
     except OSError as error:
         terminal.complain(f"{error.filename}: {error.strerror}." if error.filename else error)
+    except ExceptionGroup as group:
+        for fault in group.exceptions:
+            terminal.complain(fault)
     except MemoryError:
         terminal.complain("There is not enough memory. Use fewer rows or columns.")
     except (ValueError, FormulationError) as error:

@@ -8,6 +8,8 @@ Facts = dict[str, Any]
 
 # Longer tables show only their most telling lines. --json has them all.
 MOST_LINES, MOST_TRIALS = 40, 5
+# A coefficient below this share of the largest is rounding error, and is shown as 0.
+ROUNDING = 1e-12
 MODELS = {
     "mmc": "Maximal margin classifier",
     "svc": "Support vector classifier",
@@ -162,14 +164,17 @@ def _pair(program: Facts) -> list[Any]:
 def _coefficients(program: Facts) -> list[str]:
     terms = sorted(program["coefficients"], key=lambda term: -float(f"{abs(term['w']):.6g}"))
     units = {"beta": "β (length 1)", "w": "w (margin at ±1)", "raw": "w in the file's units"}
-    if all(term["raw"] == term["w"] for term in terms):
+    noise = ROUNDING * abs(terms[0]["w"])
+    terms.insert(0, program["intercept"])
+    if all(abs(term["raw"] - term["w"]) <= noise for term in terms):
         del units["raw"]
 
     def line(term: Facts) -> list[str]:
         category = f" = {term['category'] or '(missing)'}" if "category" in term else ""
-        return [term.get("column", "(intercept)") + category, *(_number(term[u]) for u in units)]
+        values = (0 if max(abs(term["w"]), abs(term["raw"])) < noise else term[u] for u in units)
+        return [term.get("column", "(intercept)") + category, *map(_number, values)]
 
-    rows = _shortened([line(t) for t in (program["intercept"], *terms)], MOST_LINES, "coefficients")
+    rows = _shortened([line(t) for t in terms], MOST_LINES, "coefficients")
     title = f"Coefficients, largest first; a positive one favours {program['positive']}"
     return table([[title], ["", *units.values()], *rows])
 

@@ -178,8 +178,9 @@ class Sheet:
 
 def _read_text(path: Path, encoding: str) -> str:
     advice = "Pass its --encoding, such as cp1252 or utf-16, or save it as a UTF-8 CSV file."
+    too_large = ValueError(f"{path} is over the limit of {MOST_BYTES // 10**6} MB. Use fewer rows.")
     if path.stat().st_size > MOST_BYTES:
-        raise ValueError(f"{path} is over the limit of {MOST_BYTES // 10**6} MB. Use fewer rows.")
+        raise too_large
     try:
         with path.open(encoding=encoding) as file:
             text = file.read(MOST_BYTES + 1)  # A pipe has no size to check beforehand.
@@ -188,5 +189,5 @@ def _read_text(path: Path, encoding: str) -> str:
     if "\0" in text:
         raise ValueError(f"{path} holds zero bytes, so it is not {encoding} text. {advice}")
     if len(text) > MOST_BYTES:
-        raise ValueError(f"{path} is over the limit of {MOST_BYTES // 10**6} MB. Use fewer rows.")
+        raise too_large
     return text

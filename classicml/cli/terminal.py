@@ -5,7 +5,7 @@ import sys
 import textwrap
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import zip_longest
 
 from rich.cells import cell_len
@@ -80,8 +80,8 @@ def complain(message: object) -> None:
 def progress(title: str, total: int = 1) -> Iterator[Callable[[], None]]:
     """Show progress on standard error, and give the function that marks a step as done."""
     live, logged = sys.stderr.isatty(), time.monotonic()
-    columns = SpinnerColumn(), title, MofNCompleteColumn(), TimeElapsedColumn()
-    bar = Progress(*columns, console=Console(stderr=True), transient=True, disable=not live)
+    columns = SpinnerColumn(), title, MofNCompleteColumn() if total > 1 else "", TimeElapsedColumn()
+    bar = Progress(*columns, console=Console(stderr=True), transient=True)
     task = bar.add_task(title, total=total)
 
     def advance() -> None:
@@ -91,5 +91,5 @@ def progress(title: str, total: int = 1) -> Iterator[Callable[[], None]]:
             print(f"{title}: {bar.tasks[0].completed:.0f}/{total}", file=sys.stderr)
             logged = time.monotonic()
 
-    with bar:
+    with bar if live else nullcontext():
         yield advance

@@ -113,6 +113,18 @@ def test_names_the_cause(save, options, cause, shell, people):
     assert cause in shell.refusal(f"{FIT} {options}")
 
 
+def test_one_run_names_the_fault_of_each_column(shell, people):
+    people = people.astype(object)
+    people.loc[0], people.loc[1, "age"] = ["old", "5%", "COOK", "Gold"], "-"
+    write(saved(people))
+    status, _, error = shell.run(FIT)
+    age, income, job = error.splitlines()
+    assert status == 1
+    assert "'old' is not a plain number (nor '-')" in age
+    assert "'5%'" in income
+    assert "'COOK' looks like 'cook'" in job
+
+
 def test_an_odd_cell_far_down_is_found(shell, people):
     write(saved(pd.concat([people] * 40)) + "\n\n31,n.a.,cook,Gold\n")
     assert "line 1604, column 'income'" in shell.refusal(FIT)
