@@ -91,11 +91,16 @@ def _product_degree(node: Node, degrees: list[float]) -> float | None:
 
 @dataclass(frozen=True)
 class Scaling:
-    """The way back. With t = gauge^(1/degree), each printed variable is its image over t."""
+    """The way back: each printed variable is its image times M."""
 
     images: dict[Node, Node]
-    gauge: Node
     degree: float
+    level: float
+
+    def margin(self, objective: float) -> float:
+        """M at a value of the convex objective, which is level·t^degree / degree."""
+        size = self.degree * objective / self.level
+        return float(size ** (-1 / self.degree)) if size > 0 else np.inf
 
 
 def convexify(program: S) -> tuple[S, Scaling]:
@@ -134,7 +139,7 @@ def _substitute(program: S, substitution: _Substitution) -> tuple[S, Scaling]:
     for row in program.constraint_rows:
         try:
             if row.name == "norm":
-                norm, (gauge, degree) = row, _gauge(row.item, substitution)
+                norm, (gauge, degree, level) = row, _gauge(row.item, substitution)
                 continue
             image = replace(row, item=substitution(row.item)[0])
         except _NoDegree:
@@ -146,17 +151,18 @@ def _substitute(program: S, substitution: _Substitution) -> tuple[S, Scaling]:
     symbols |= {"w": program.symbols["_w"], "b": program.symbols["_b"]}
     symbols["f"] = substitution(program.symbols["f"])[0]
     if any(mentions(row.item, t) for row in rows):
-        relaxed = _root(gauge, degree, norm) <= t
+        size = _root(gauge, degree, norm)
+        relaxed = size <= (t if level == 1 else level ** (1 / degree) * t)
         rows.insert(0, replace(norm, item=relaxed, tight=isinstance(norm.item, Equality)))
-        gauge, symbols["t"] = t**degree, t
+        gauge, symbols["t"] = t**degree if level == 1 else level * t**degree, t
     objective = cp.Minimize(gauge / 2 if degree == 2 else gauge)
     rows.insert(0, replace(program.rows[0], item=objective, edited=norm.edited))
     convex = replace(program, rows=tuple(rows), symbols=symbols)
-    return convex, Scaling(substitution.scaled, gauge, degree)
+    return convex, Scaling(substitution.scaled, degree, level)
 
 
-def _gauge(norm: Node, substitution: _Substitution) -> tuple[Node, float]:
-    """g(w)/c and its degree, for a norm row g(β) = c or g(β) ≤ c."""
+def _gauge(norm: Node, substitution: _Substitution) -> tuple[Node, float, float]:
+    """g(w), its degree and c, for a norm row g(β) = c or g(β) ≤ c."""
     if not isinstance(norm, Equality | Inequality):
         raise _NoDegree
     size, level = norm.args
@@ -170,15 +176,15 @@ def _gauge(norm: Node, substitution: _Substitution) -> tuple[Node, float]:
         or mentions(gauge, substitution.t)
     ):
         raise _NoDegree
-    return (gauge if level.value == 1 else gauge / level), degree
+    if isinstance(gauge, Pnorm) and gauge.p == 2:  # Squared, it keeps the link to the cost.
+        return cp.sum_squares(gauge.args[0]), 2, float(level.value) ** 2
+    return gauge, degree, float(level.value)
 
 
 def _root(gauge: Node, degree: float, norm: Row) -> Node:
     """The gauge brought to degree 1."""
     if degree == 1:
         return gauge
-    if isinstance(gauge, DivExpression):
-        return _root(gauge.args[0], degree, norm) / np.sqrt(gauge.args[1].value)
     if isinstance(gauge, cp.quad_over_lin) and gauge.args[1].value == 1:
         return cp.norm(gauge.args[0])
     raise _refusal(norm, "must be a norm or a sum of squares when another row holds a constant")

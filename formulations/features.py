@@ -11,7 +11,7 @@ import scipy.linalg
 import scipy.sparse as sp
 
 from formulations.errors import NotConvex
-from formulations.inputs import Array, Matrix
+from formulations.inputs import LARGEST_VALUE, Array, Matrix
 from formulations.kernels import Kernel, Polynomial, dense, is_mercer
 from formulations.limits import require_room
 
@@ -83,8 +83,11 @@ class Monomials:
         terms = list(combinations_with_replacement(range(len(base)), degree))
         ways = [factorial(degree) / prod(map(factorial, Counter(term).values())) for term in terms]
         columns = np.sqrt(ways)[:, None]
-        for factors in np.transpose(terms):
-            columns = columns * base[factors]
+        with np.errstate(over="ignore", invalid="ignore"):
+            for factors in np.transpose(terms):
+                columns = columns * base[factors]
+        if not np.abs(columns).max() <= LARGEST_VALUE:
+            raise ValueError("The polynomial kernel overflows on these values. Standardise X.")
         return np.ascontiguousarray(columns.T)
 
 

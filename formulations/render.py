@@ -85,8 +85,8 @@ def latex(program: Statement) -> str:
         lead = LATEX.words(lead)
         if row is program.rows[0]:
             lead = rf"\underset{{{_variables(setter)}}}{{{lead}}}"
-        number = rf"(\text{{{row.equation}}}{'′' * row.edited})".replace("′", "'")
-        tag = number if row.equation else LATEX.words(row.name)
+        number = row.number.replace("′", "'")
+        tag = rf"(\mathrm{{{number}}})" if number else LATEX.words(row.name)
         body.append(rf"{lead} \quad & {formula} && {tag}")
     for k, line in enumerate(_legend(setter)):
         body.append(rf"{LATEX.words('' if k else 'where')} \quad & {line}")

@@ -12,6 +12,7 @@ import pandas as pd
 
 from formulations.centring import centring_rule
 from formulations.certificate import ACTIVE, Certificate, Evaluation
+from formulations.convexify import convexify
 from formulations.decision import Decision, Hyperplane
 from formulations.inputs import Array
 from formulations.kernels import Linear
@@ -144,8 +145,12 @@ class Solution:
     @property
     def cost(self) -> float:
         """The cost (scikit-learn's C) that gives this classifier; for a hard margin, the least."""
-        tuning = self.program.tuning
-        return tuning["cost"] if "cost" in tuning else least_cost(self.fit.alpha, self.program.data)
+        program, tuning = self.program, self.program.tuning
+        if "cost" in tuning:
+            return tuning["cost"]
+        if program.edited and program.has_original("budget") and tuning["budget"]:
+            return float(self.fit.answer.duals["budget"])  # Other rows may price slack too.
+        return least_cost(self.fit.alpha, program.data)
 
     @property
     def budget(self) -> float:
@@ -167,9 +172,8 @@ class Solution:
         duals = {name: dual.copy() for name, dual in self.fit.answer.duals.items()}
         if self.program.is_printed and "norm" not in duals:
             # That row became the objective, so give its multiplier in the printed program.
-            size = self.fit.evaluation.value(self.program["norm"].args[0])
-            degree = 2 if isinstance(self.program["norm"].args[0], cp.quad_over_lin) else 1
-            duals["norm"] = np.asarray(self.M / (degree * size))
+            scaling = convexify(self.program)[1]
+            duals["norm"] = np.asarray(self.M / (scaling.degree * scaling.level))
         return duals
 
     @property

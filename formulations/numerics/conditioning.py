@@ -11,6 +11,8 @@ from formulations.numerics.standard import Point, Standard
 # Inequalities with more slack than this at the origin are pulled in to it, since they cannot
 # bind and would set the solver's tolerances. The result is judged on the rows as they were.
 FAR_SLACK = 1e4
+# An objective below this share of its leading term is zero, and is no unit to measure in.
+LEAST_OBJECTIVE = 1e-30
 
 
 @dataclass(frozen=True)
@@ -41,13 +43,14 @@ class Conditioned:
         if frame.origin is not None:
             c, b = c + P @ frame.origin, b - A @ frame.origin
             offset = problem.objective(frame.origin)
-        with np.errstate(divide="ignore"):  # No one variable can outweigh the whole objective.
+        with np.errstate(divide="ignore", over="ignore"):  # No term can outweigh the objective.
             scale = np.minimum(frame.scale, frame.objective / np.abs(c))
         self.scale = scale = _power_of_two(_completed(problem, scale))
         self._rows = rows = _power_of_two(_row_sizes(problem, scale))
         curvature, slope = P.data * scale[P.row] * scale[P.col], c * scale
         typical = np.median(np.abs(slope[slope != 0])) if slope.any() else 0.0
-        weight = min(max(np.abs(curvature).max(initial=0), typical), frame.objective)
+        leading = max(np.abs(curvature).max(initial=0), typical)
+        weight = np.clip(frame.objective, LEAST_OBJECTIVE * leading, leading)
         self.weight = weight = float(_power_of_two(np.array(weight)))
         self.offset = offset
         self.problem = Standard(

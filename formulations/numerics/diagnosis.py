@@ -26,7 +26,7 @@ from formulations.inputs import Array
 from formulations.kernels import dense, is_mercer
 from formulations.limits import Job, OutOfTime
 from formulations.numerics.attempts import NoSolution
-from formulations.numerics.merging import can_merge, solve_merged
+from formulations.numerics.merging import PER_ROW, can_merge, solve_merged
 from formulations.numerics.whole import Answer, solve_whole
 from formulations.rows import Row, Statement
 
@@ -167,8 +167,10 @@ def _edited_cause(program: Program, job: Job) -> FormulationError | None:
     rows = convex.constraint_rows
     if _is_feasible(convex, rows, job):
         return _unbounded_cause(convex, job)
-    for row in list(rows):
-        if not _is_feasible(convex, others := [r for r in rows if r is not row], job):
+    # The slack row goes with the margin row, since a program with only one takes no fast path.
+    for row in [row for row in rows if row.name != "slack" or row.edited]:
+        gone = PER_ROW if row.name == "margin" and convex.has_original("slack") else [row.name]
+        if not _is_feasible(convex, others := [r for r in rows if r.name not in gone], job):
             rows = others
     names, least = [row.name for row in rows], None
     remedy = "Loosen or drop one of them."
@@ -176,6 +178,8 @@ def _edited_cause(program: Program, job: Job) -> FormulationError | None:
         try:
             least = least_budget(convex, job)
             remedy = f"A budget of at least {least:.10g} would remove the conflict."
+            if np.isclose(least, convex.data.flat_slack, rtol=1e-7, atol=0):
+                least, remedy = None, "Loosen or drop one of them; no budget gives a finite margin."
         except NoSolution:
             remedy = "Loosen or drop one of them; other rows conflict too, whatever the budget."
         except NotCertified:

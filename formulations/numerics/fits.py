@@ -55,11 +55,10 @@ def primal_fit(
     if isinstance(data.features, Factor):
         noise = kernel_noise(squared_norms(data.X + centre), np.nan_to_num(alpha), scores)
 
-    length = np.sqrt(found.squared_norm)
+    M, fits = _width(found.squared_norm), []
     if scaling is not None:
-        length = float(found.value(scaling.gauge)) ** (1 / scaling.degree)
-        answer = replace(answer, bound=_width(scaling.degree * answer.bound, scaling.degree))
-    M, fits = _width(length, 1), []
+        M = scaling.margin(found.objective)
+        answer = replace(answer, bound=scaling.margin(answer.bound))
     for tidy in _tidied(convex, values, scores):
         point = Evaluation(stated, _rescaled(tidy, scaling, M), found.squared_norm)
         certificate = point.certificate(answer.bound, answer.basis, noise)
@@ -74,8 +73,8 @@ def primal_fit(
     return next(fit for fit in fits if fit.certificate.error <= least + AS_GOOD)
 
 
-def _width(gauge: float, degree: float) -> float:
-    return float(gauge ** (-1 / degree)) if gauge > 0 else np.inf
+def _width(squared_norm: float) -> float:
+    return float(squared_norm**-0.5) if squared_norm > 0 else np.inf
 
 
 def _require_tight(found: Evaluation) -> None:
@@ -190,7 +189,7 @@ def edited_dual_fit(
     point = Evaluation(program, answer.values, squared_norm)
     certificate = point.certificate(answer.bound, answer.basis, max(violation, classifier.noise))
     decision, decisions = classifier.decision, classifier.decisions
-    alpha, M = answer.values[program.symbols["alpha"]], _width(classifier.squared_norm, 2)
+    alpha, M = answer.values[program.symbols["alpha"]], _width(classifier.squared_norm)
     eps = slack(decisions, program.data.y)
     return Fit(answer, point, certificate, decision, decisions, eps, alpha, M)
 

@@ -28,6 +28,8 @@ from formulations.trees import Node, Rule, mentions, rewrite, variables
 
 # Merging pays from this many rows, and this many for each column.
 MIN_ROWS, MIN_ROWS_PER_COLUMN = 400, 5
+# The guess factorises a dense p x p matrix.
+MAX_COLUMNS = 2000
 # Rows kept apart in each round: so many for each coefficient, and so many more.
 NEAR_PER_COLUMN, NEAR_EXTRA = 2, 40
 MAX_ROUNDS = 60
@@ -39,7 +41,8 @@ PER_ROW = ("margin", "slack")
 def can_merge(program: Statement) -> bool:
     """Whether the program is large, and treats the rows of each class alike."""
     data, eps = program.data, program.symbols.get("eps")
-    if data.n < max(MIN_ROWS, MIN_ROWS_PER_COLUMN * data.p) or not program.has_original("margin"):
+    tall = data.n >= max(MIN_ROWS, MIN_ROWS_PER_COLUMN * data.p) and data.p <= MAX_COLUMNS
+    if not (tall and program.has_original("margin")):
         return False
     if eps is None or not program.edited:
         return True
@@ -56,6 +59,8 @@ def _class_prices(node: Node, program: Statement) -> Array | None:
     chosen = part.key if isinstance(part, special_index) and part.args[0] is eps else slice(None)
     if (isinstance(chosen, slice) and part is not eps) or not all(map(_is_vector, factor)):
         return None
+    if part is eps and not (factor or data.weighted):
+        return np.ones(2)
     prices = np.bincount(
         np.arange(data.n)[chosen], factor[0].value if factor else None, minlength=data.n
     )

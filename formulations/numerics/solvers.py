@@ -26,6 +26,7 @@ FIRST_ORDER_EFFORT = ((1e-6, 10_000), (1e-9, 50_000))
 INFEASIBILITY_TOLERANCE = 1e-11
 # With more matrix entries than this, a solve lasts long enough to want Ctrl-C.
 LONG_SOLVE = 50_000
+ECOS_SIGINT = -4
 
 
 def _clarabel(clarabel: Any, problem: Standard, job: Job, thorough: bool) -> Point:
@@ -73,7 +74,7 @@ def _osqp(osqp: Any, problem: Standard, job: Job, thorough: bool) -> Point:
     P, A = _csc(sp.triu(problem.P)), _csc(problem.A)
     solver.setup(P, problem.c, A, lower, problem.b, **(chosen | job.options))
     result = solver.solve(raise_error=False)
-    _pass_on_interrupt(result.info.status)
+    _pass_on_interrupt("interrupt" in result.info.status)
     if "primal infeasible" in result.info.status:
         return Point(np.zeros_like(problem.c), problem.b, result.prim_inf_cert)
     return Point(result.x, problem.b - A @ result.x, result.y)
@@ -88,7 +89,7 @@ def _scs(scs: Any, problem: Standard, job: Job, thorough: bool) -> Point:
     data = {"P": _csc(sp.triu(problem.P)), "A": _csc(problem.A), "b": problem.b, "c": problem.c}
     cones = {"z": dims.zero, "l": dims.nonneg, "q": dims.soc, "ep": dims.exp, "p": dims.p3d}
     result = scs.solve(data, cones, **(chosen | job.options))
-    _pass_on_interrupt(result["info"]["status"])
+    _pass_on_interrupt(result["info"]["status_val"] == scs.SIGINT)
     return Point(result["x"], result["s"], result["y"])
 
 
@@ -115,7 +116,7 @@ def _ecos(ecos: Any, problem: Standard, job: Job, thorough: bool) -> Point:
         affordable = 2 * job.remaining() / max(time.monotonic() - started, 1e-6)
         chosen["max_iters"] = int(np.clip(affordable, 1, chosen["max_iters"]))
     result = ecos.solve(*arguments, **(chosen | job.options))
-    _pass_on_interrupt(result["info"]["infostring"])
+    _pass_on_interrupt(result["info"]["exitFlag"] == ECOS_SIGINT)
     s, z = np.zeros((2, len(b)))
     s[order], z[order], z[: dims.zero] = result["s"], result["z"], result["y"]
     return Point(result["x"][:width], s[:height], z[:height])
@@ -139,9 +140,9 @@ def _refuse_cones(name: str, present: Any) -> None:
         raise UnsupportedSolver(f"{name} is not given semidefinite or power cones. Use CLARABEL.")
 
 
-def _pass_on_interrupt(status: str) -> None:
+def _pass_on_interrupt(interrupted: bool) -> None:
     """These solvers catch Ctrl-C themselves and report it as a status."""
-    if "interrupt" in status.lower():
+    if interrupted:
         raise KeyboardInterrupt
 
 

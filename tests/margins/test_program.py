@@ -10,6 +10,7 @@ import pytest
 
 import formulations as fm
 from benchmarks.references import by_hand, least_slack
+from formulations.edits import ClassBudgets
 from tests.margins.support import close, sample
 
 X, y = sample(p=2)
@@ -195,3 +196,20 @@ def test_programs_and_solutions_copy(p):
             solution = pickle.loads(pickle.dumps(again.solve()))
             assert solution.decision_function(X) == close(program.solve().decision_function(X))
             assert str(again) == str(program)
+
+
+def test_the_cost_of_an_edited_budget_gives_the_same_classifier(p):
+    priced = fm.svc(X, y, cost=p.solve().cost).solve()
+    for row in (cp.norm(p.beta) == 2, cp.sum_squares(p.beta) == 4):
+        s = p.replace("norm", row).solve()
+        assert [s.cost, s.M, *s.w] == close([priced.cost, 2 * priced.M, *priced.w])
+    doubled = p.replace("norm", cp.norm(p.beta) == 2).add("cap", p.beta[0] <= 1.2).solve()
+    assert doubled.beta == close([1.2, -1.6])
+    capped = ClassBudgets({1: 5})(p).solve()
+    assert ClassBudgets({1: 5})(fm.svc(X, y, cost=capped.cost)).solve().w == close(capped.w)
+
+
+def test_no_budget_is_offered_that_only_unbounds_the_margin(p):
+    with pytest.raises(fm.Infeasible, match="no budget") as caught:
+        p.add("flat", p.beta == 0).solve()
+    assert caught.value.least_budget is None

@@ -20,7 +20,7 @@ def test_the_unedited_program_reads_like_the_book():
         "Σ_i ε_i ≤ C",
     ]
     latex = fm.mmc(X, y).to_latex()
-    assert r"\sum_{j=1}^{p} \beta_{j}^2 = 1 && (\text{9.10})" in latex
+    assert r"\sum_{j=1}^{p} \beta_{j}^2 = 1 && (\mathrm{9.10})" in latex
     assert r"\ge M \quad \forall\, i = 1, \ldots, n" in latex
 
 
