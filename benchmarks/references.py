@@ -1,5 +1,6 @@
 """Answers that owe nothing to `formulations`: programs written by hand, and duality in decimals."""
 
+from contextlib import suppress
 from decimal import Decimal, localcontext
 from itertools import combinations
 from typing import Any
@@ -48,10 +49,11 @@ def by_hand(
     if "point" in edit:
         rows.append(edit["point"] @ w + b >= 1)
     problem = cp.Problem(cp.Minimize(objective), rows)
-    try:
-        return problem.solve("CLARABEL", **TIGHT)
-    except cp.SolverError:
-        return problem.solve("SCS", eps=1e-10)
+    with suppress(cp.SolverError):  # Clarabel can also say "optimal" of a point that breaks a row.
+        value = problem.solve("CLARABEL", **TIGHT)
+        if np.isinf(value) or max(np.max(row.violation()) for row in rows) < 1e-8:
+            return value
+    return problem.solve("SCS", eps=1e-10)
 
 
 def lower_bound(

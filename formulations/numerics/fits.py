@@ -14,12 +14,14 @@ from formulations.features import Factor
 from formulations.inputs import Array
 from formulations.kernels import Kernel, Linear, squared_norms
 from formulations.numerics.gram import KernelMatrix
-from formulations.numerics.whole import Answer
+from formulations.numerics.whole import Answer, flatness
 from formulations.rows import Statement
 from formulations.trees import Node
 
 # A tidier point is preferred unless its certificate is worse by more than this.
 AS_GOOD = 1e-10
+# If f varies by less than this share of what its cost allows, w is a solver's stand-in for zero.
+NO_SLOPE = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +49,11 @@ def primal_fit(
     data, (w, b) = convex.data, convex.plane
     named = [convex.symbols[name] for name in ("w", "b", "eps") if name in convex.symbols]
     values = {v: np.zeros(v.shape) for v in (*named, *convex.variables)} | answer.values
+    scores, alpha = data.X @ values[w], answer.duals.get("margin", np.zeros(0))
+    if np.abs(scores).max() < NO_SLOPE * _expected_variation(convex):
+        values[w], scores = np.zeros(data.p), np.zeros(data.n)
     found = Evaluation(convex, values, float(values[w] @ values[w]))
     _require_tight(found)
-    scores, alpha = data.X @ values[w], answer.duals.get("margin", np.zeros(0))
     alpha = np.maximum(alpha, 0) if alpha.shape == (data.n,) else np.full(data.n, np.nan)
     noise = 0.0
     if isinstance(data.features, Factor):
@@ -71,6 +75,13 @@ def primal_fit(
             break
     least = min(fit.certificate.error for fit in fits)
     return next(fit for fit in fits if fit.certificate.error <= least + AS_GOOD)
+
+
+def _expected_variation(convex: Statement) -> float:
+    """How much f varies at a cost, unless w = 0. With a budget, w = 0 is an error to diagnose."""
+    if "cost" not in convex.tuning or not convex.has_original("objective"):
+        return 0.0
+    return min(1, flatness(convex.data, convex.tuning, convex.data.units[1].min() ** 2))
 
 
 def _width(squared_norm: float) -> float:

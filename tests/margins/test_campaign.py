@@ -18,6 +18,7 @@ def test_no_wrong_answer():
         pytest.param(1, 1044, id="a margin far wider than the smallest column"),
         pytest.param(1, 1903, id="too small a budget beside a count of collinear columns"),
         pytest.param(2, 1166, id="monomials whose sizes span 90 powers of ten"),
+        pytest.param(3, 852, id="signs that leave w = 0"),
     ],
 )
 def test_hard_problems_are_answered(seed, number):
