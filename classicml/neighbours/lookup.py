@@ -45,8 +45,7 @@ class LookupScreen(Screen):
         first_entries = bins * np.arange(columns, dtype=np.int32)
         self.entries = np.add(np.array(codes).T, first_entries, order="C")
         self.in_bytes = isinstance(metric, Hamming) and columns <= HIGHEST_BYTE
-        largest_block = Screen.block_size * (2 if self.in_bytes else 1)
-        self.block_size = int(np.clip(TABLE_ENTRIES // self.lows.size, 1, largest_block))
+        self.block_size = int(np.clip(TABLE_ENTRIES // self.lows.size, 1, Screen.block_size))
 
     def _selector(self, tile: slice) -> csr_array:
         """Give the matrix of ones that picks the table entries of a tile's points."""

@@ -40,7 +40,7 @@ class Screen:
     """The screen that needs no preparation: the distance itself, by SciPy where it has it."""
 
     # Queries to score together.
-    block_size = 256
+    block_size = 512
     # The fraction of pairs let through in vain at which `finer` becomes the cheaper screen.
     tolerable_waste = 1.0
 
@@ -92,10 +92,8 @@ class ProductScreen(Screen):
         thread_map(fill, row_chunks(len(points), points.shape[1], TERMS_AT_ONCE))
 
     def _standardise(self, rows: np.ndarray, out: np.ndarray) -> np.ndarray:
-        centred = rows - self.centre
-        centred /= self.unit
-        out[:] = np.clip(centred, -LARGEST_COORDINATE, LARGEST_COORDINATE, out=centred)
-        return out
+        np.divide(rows - self.centre, self.unit, out=out)
+        return np.clip(out, -LARGEST_COORDINATE, LARGEST_COORDINATE, out=out)
 
     @cached_property
     def finer(self) -> Screen:
