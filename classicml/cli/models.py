@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
@@ -74,9 +75,8 @@ class Problem:
             self._require_room()
             categories = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
         parts = {"numeric": make_pipeline(*numbers), "categorical": categories}
-        return ColumnTransformer(
-            [(kind, part, [c.name for c in self.of_kind(kind)]) for kind, part in parts.items()]
-        )
+        kinds = np.array([column.kind for column in self.columns])
+        return ColumnTransformer([(kind, part, kinds == kind) for kind, part in parts.items()])
 
     def fit(self, setting: dict[str, Any]) -> Pipeline:
         """Fit on all rows."""
