@@ -6,7 +6,7 @@ from typing import Any
 
 import cvxpy as cp
 import pandas as pd
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from formulations.errors import Infeasible, NotApplicable, UnboundedMargin
 from formulations.inputs import read_number

@@ -37,8 +37,9 @@ def _variables(setter: Typesetter) -> str:
 def _kernel(program: Statement, say: Notation) -> str:
     """The definition of K(x, x′), and of the coordinates h that a kernel primal uses."""
     kernel, other = program.kernel, say("prime", "x")
+    end = "p" if program.is_dual else program.data.inputs.p  # A primal's p counts coordinates.
     first, second = say("sub", "x", "j"), say("sub", other, "j")
-    inner = say("sum to", "j", "p", say("times", first, second))
+    inner = say("sum to", "j", end, say("times", first, second))
     if type(kernel) is Linear:
         formula = inner
     elif type(kernel) is Polynomial:
@@ -46,14 +47,14 @@ def _kernel(program: Statement, say: Notation) -> str:
         base = say("group", f"{say.number(kernel.coef0)} + {scaled}")
         formula = say("power", base, kernel.degree)
     elif type(kernel) is Radial:
-        squares = say("sum to", "j", "p", say("square", f"({first} - {second})"))
+        squares = say("sum to", "j", end, say("square", f"({first} - {second})"))
         formula = say.words("exp") + say(
             "group", say("times", f"-{say.number(kernel.gamma)}", squares)
         )
     else:
         formula = say.words(getattr(kernel, "__name__", type(kernel).__name__)) + f"(x, {other})"
     if not program.is_dual:
-        return f"{say('dot', 'h(x)', f'h({other})')} = {formula}".replace("^{p}", "")
+        return f"{say('dot', 'h(x)', f'h({other})')} = {formula}"
     return f"K(x, {other}) = {formula}"
 
 

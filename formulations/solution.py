@@ -121,7 +121,7 @@ class Solution:
         places = {
             "ignored": data.weights == 0,
             "misclassified": (self.fit.decisions > 0) != (data.y > 0),
-            "inside margin": margins < 1 - near,
+            "inside margin": (margins < 1 - near) | (self.fit.eps > ACTIVE),
             "on margin": np.isin(np.arange(data.n), self.support),
         }
         with np.errstate(invalid="ignore"):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 import formulations as fm
 from classicml.textbook.claims import MARGIN_CLAIMS, NEIGHBOUR_CLAIMS, Claim
