@@ -1,22 +1,43 @@
-"""The dual of an unedited program, solved a block of rows at a time without the n x n matrix."""
+"""The dual of an unedited program, split into rows at their bounds and rows on the margin.
 
-from typing import Any
+Only the second kind are unknowns of a linear system, so the n × n matrix is never needed.
+"""
 
 import numpy as np
 
+from formulations.certificate import TOLERANCE
 from formulations.data import Data
 from formulations.errors import NotCertified
 from formulations.inputs import Array
 from formulations.limits import Job
-from formulations.numerics.blocks import newton, pairwise
+from formulations.numerics.faces import Faces
+from formulations.numerics.fits import kernel_noise, least_cost
 from formulations.numerics.gram import KernelMatrix
+from formulations.numerics.newton import Newton, is_balanced
 from formulations.threads import single_threaded_blas
 
-BLOCK = 256
-ROUGH = 1e-2
-LOG = False
-MAX_FINISHES = 30
-DOUBLE_ROWS, SINGLE_ROWS = 4000, 15000
+# The violation aimed for: below what counts as slack, and near rounding if products are cheap.
+ACCURATE, EXACT = 5e-10, 1e-13
+# A violation that has stopped falling is accepted below this, and left to the certificate.
+STALLED = 1e-8
+# A *width* is ridge × the largest α: how much of the hinge is smoothed, in units of the margin.
+# The model is solved down to this width, with the ridge falling by this factor a round.
+MODEL_WIDTH, MODEL_FALL = 0.1, 4.0
+# On the true kernel the ridge falls by this factor, or by its square if no row changed side.
+FALL = 10.0
+# While rows change side, the width stays above this share of the violation.
+WIDTH_PER_VIOLATION = 0.1
+# The ridge is at least this share of K's diagonal, below which it is lost in rounding.
+LEAST_RIDGE = 1e-14
+# A round ends when this share of the free rows change side. The share shrinks each round.
+UNSETTLED, TIGHTENING = 0.1, 0.7
+# Products and linear solves may be wrong by these shares of the width.
+PRODUCT_ERROR, SOLVE_ERROR = 0.01, 0.1
+# The scores are computed afresh once the violation is within this factor of their error.
+DRIFT_MARGIN = 3.0
+# An earlier answer is a better start than the model's if the costs are within this factor.
+NEAR = 3.0
+MAX_ROUNDS = 50
 
 
 class Decomposition:
@@ -24,135 +45,122 @@ class Decomposition:
 
     With residual = y - Ka, a is optimal when no row that can rise has a larger residual than a row
     that can fall. The excess is the *violation*; it is in units of the margin.
+
+    After `at_cost`, ``scores`` is Ka, computed afresh in float64. ``start`` is α at another cost.
     """
 
-    def __init__(self, K: KernelMatrix, data: Data, job: Job, alpha: Array | None = None) -> None:
-        self.K, self.data, self.job = K, data, job
+    def __init__(self, K: KernelMatrix, data: Data, job: Job, start: Array | None = None) -> None:
+        self.K, self.data, self.job, self.faces = K, data, job, Faces(K, job)
         # A constant changes nothing while Σa = 0, and this one keeps the digits of tiny scores.
         self.target = data.y - data.majority
-        self.a = np.zeros(data.n) if alpha is None else alpha * data.y
-        self.residual = self.target - K.times(self.a)
-        self.cost = 0.0
+        self.a = np.zeros(data.n) if start is None else start * data.y
+        self.scores = K.times(self.a)
+        self.cost = 0.0 if start is None else least_cost(start, data)
 
     @property
     def alpha(self) -> Array:
         return np.abs(self.a)
 
-    def extremes(self, rows: Any = slice(None)) -> tuple[Array, Array]:
-        a, residual = self.a[rows], self.residual[rows]
-        return np.where(a < self.upper[rows], residual, -np.inf), np.where(
-            a > self.lower[rows], residual, np.inf
-        )
+    @property
+    def capped(self) -> Array:
+        """Which rows have the largest α that the cost allows. Only they can have slack."""
+        return self.alpha >= self.cost * self.data.weights * (1 - EXACT)
 
     def at_cost(self, cost: float) -> None:
+        """Solve at this cost, or raise `NotCertified`."""
         caps = cost * self.data.weights * self.data.y
-        self.lower, self.upper = np.minimum(caps, 0), np.maximum(caps, 0)
-        live = caps != 0
-        needed = np.max(self.a[live] / caps[live])  # Scale an earlier answer to the new box.
-        if needed > 1 or (needed > 0 and np.isclose(needed * cost, self.cost)):
-            self.a = np.clip(self.a / needed, self.lower, self.upper)
-            self.residual = self.target - self.K.times(self.a)
+        self.box = np.minimum(caps, 0), np.maximum(caps, 0)
+        near = self.cost / NEAR <= cost <= self.cost * NEAR
+        try:
+            with single_threaded_blas():
+                self._converge(*(self._from_last(cost) if near else self._from_model(cost)))
+        except np.linalg.LinAlgError as error:
+            raise NotCertified(str(error)) from None
         self.cost = cost
-        import time
 
-        t = time.time()
-        with single_threaded_blas():
-            self._descend()
-        if LOG:
-            print("descend", time.time() - t)
-        self.residual = self.target - self.K.times(self.a)
-        if LOG:
-            print("exact", time.time() - t)
-        for _ in range(MAX_FINISHES):
-            if self._finish():
-                return
-            if LOG:
-                print("finish", time.time() - t, newton.stats)
-        raise NotCertified("The decomposition did not converge.")
+    def _from_last(self, cost: float) -> tuple[Newton, float]:
+        """A start with the last answer's sides, and a ridge to suit the change of cost."""
+        ratio = cost / self.cost if self.capped.any() or cost < self.cost else 1.0
+        a = np.where(self.capped, self.box[0] + self.box[1], ratio * self.a)
+        newton = Newton(self.faces, self.box, a, self.target - ratio * self.scores, self.job)
+        return newton, MODEL_WIDTH * abs(np.log(ratio)) / self._size(a)
 
-    def _move(self, block: Array, step: Array, rows: Any, dtype: Any) -> None:
-        a, lower, upper = self.a[block], self.lower[block], self.upper[block]
-        self.a[block] = np.where(
-            step <= lower - a, lower, np.where(step >= upper - a, upper, a + step)
-        )
-        change = np.zeros(self.data.n)
-        change[block] = self.a[block] - a
-        self.residual[rows] -= self.K.times(change, rows, dtype)
-
-    def _descend(self) -> None:
-        rows = np.arange(self.data.n)
-        touched = 0
-        for count in range(self.data.n // 50):
-            rising, falling = self.extremes(rows)
-            top, bottom = rising.max(), falling.min()
-            violation = top - bottom
-            self.job.step(f"violation {violation:.0e}")
-            free = np.count_nonzero(rising == falling)
-            if LOG > 1 and count % 10 == 0:
-                print(count, len(rows), violation, free, np.count_nonzero(self.a))
-            if violation <= ROUGH:
+    def _from_model(self, cost: float) -> tuple[Newton, float]:
+        """A start from the low-rank model, whose hinge is smoothed less and less."""
+        model, zero = self.faces.model, np.zeros(self.data.n)
+        newton = Newton(model, self.box, zero, self.target, self.job)
+        newton.side = newton.pinned.astype(int)
+        rest = float(np.median(model.rest))
+        ridge = max(2 / self._size(self.box[1] - self.box[0]), 0.1 * np.median(self.K.diagonal))
+        for _ in range(MAX_ROUNDS):
+            self.job.step("first guess")
+            newton.run(zero, self._floored(ridge) + model.rest, UNSETTLED, 0.0)
+            size = self._size(newton.a)
+            if ridge * size < MODEL_WIDTH or ridge < rest / 2:
                 break
-            if count % 4 == 3:
-                keep = (rising > bottom - 0.1 * violation) | (falling < top + 0.1 * violation)
-                rows, rising, falling = rows[keep], rising[keep], falling[keep]
-            block = rows
-            if len(rows) > BLOCK:
-                half = BLOCK // 2
-                block = rows[
-                    np.union1d(
-                        np.argpartition(-rising, half)[:half], np.argpartition(falling, half)[:half]
-                    )
-                ]
-            a = self.a[block]
-            K = self.K.block(block, block, np.float32)
-            step = pairwise(
-                K,
-                self.residual[block] - (top + bottom) / 2,
-                self.lower[block] - a,
-                self.upper[block] - a,
-                0.1 * violation,
-            )
-            self._move(block, step, rows, np.float32)
-        if LOG:
-            print("blocks", count, "free", free, "sv", np.count_nonzero(self.a))
+            ridge /= MODEL_FALL
+        newton.system, newton.a = self.faces, np.clip(newton.a, *self.box)
+        self.faces.allowed = PRODUCT_ERROR * MODEL_WIDTH
+        newton.residual = self.target - self.faces.times(newton.a)
+        return newton, max(MODEL_WIDTH / size, rest / 3)
 
-    def _finish(self) -> bool:
-        rising, falling = self.extremes()
-        top, bottom = rising.max(), falling.min()
-        violation = top - bottom
-        if violation <= 1e-9:
-            return True
-        free = rising == falling
-        level = np.median(self.residual[free]) if free.any() else (top + bottom) / 2
-        urgency = np.maximum(rising - level, level - falling)
-        urgency[free] = np.inf
-        size = min(np.count_nonzero(urgency > -3 * violation), int(1.3 * free.sum()) + 200)
-        block = np.argpartition(-urgency, size - 1)[:size]
-        K = self.K.block(block, block, np.float64 if size <= DOUBLE_ROWS else np.float32)
-        a = self.a[block]
-        if LOG:
-            print(
-                "  violation",
-                violation,
-                "free",
-                free.sum(),
-                "size",
-                size,
-                "violators",
-                (urgency > 0).sum() - free.sum(),
-            )
-        tolerance = 1e-10 if size <= DOUBLE_ROWS else max(1e-10, violation * 1e-5)
-        step = newton(
-            K,
-            self.residual[block] - level,
-            self.lower[block] - a,
-            self.upper[block] - a,
-            tolerance,
-            min(violation, 0.1) / self.cost * RIDGE,
-            self.job,
-        )
-        self._move(block, step, slice(None), np.float64)
-        return False
+    def _converge(self, newton: Newton, ridge: float) -> None:
+        """Proximal point rounds: each is centred on the last, so the ridge leaves no bias."""
+        faces, centre, violation = self.faces, newton.a, 1.0
+        last = checked = np.inf
+        for count in range(MAX_ROUNDS):
+            self.job.step(f"violation {violation:.0e}")
+            size, goal = self._size(centre), self._goal(centre, self.target - newton.residual)
+            width = min(violation, ridge * size)
+            faces.allowed = max(PRODUCT_ERROR * width, goal / 20)
+            faces.goal = max(SOLVE_ERROR * width, SOLVE_ERROR * violation / FALL**2, goal / 5)
+            share = UNSETTLED * TIGHTENING**count
+            changes = newton.run(centre, self._floored(ridge), share, goal / 5)
+            if changes is None:
+                ridge = FALL * max(ridge, self._floored(0).min())
+                continue
+            centre, violation = np.clip(newton.a, *self.box), self._violation(newton)
+            stalled = last / 2 < violation < STALLED
+            if violation <= goal or stalled or violation < DRIFT_MARGIN * faces.drift:
+                violation, before = self._refresh(newton, centre), checked
+                if is_balanced(self.a) and (
+                    violation <= goal or before / 2 < violation < STALLED + FALL * goal
+                ):
+                    return
+                checked = violation
+            last = violation
+            if changes:
+                ridge = max(ridge / FALL, min(ridge, WIDTH_PER_VIOLATION * violation / size))
+            else:
+                ridge /= FALL**2
+        raise NotCertified(f"The decomposition stopped at a violation of {violation:.1e}.")
 
+    def _refresh(self, newton: Newton, a: Array) -> float:
+        """Adopt a, with scores that are free of accumulated error, and give its violation."""
+        self.a, self.scores, self.faces.drift = a, self.K.times(a), 0.0
+        newton.a, newton.residual = a, self.target - self.scores
+        return self._violation(newton)
 
-RIDGE = 0.1
+    def _violation(self, newton: Newton) -> float:
+        """The violation, or the effect on its own score of a row's leaving the box if that is more."""
+        a, residual, (lower, upper) = newton.a, newton.residual, self.box
+        overshoot = np.max(self.K.diagonal * np.abs(a - np.clip(a, lower, upper)))
+        top = residual[a < upper].max(initial=-np.inf)
+        return max(top - residual[a > lower].min(initial=np.inf), overshoot, 0.0)
+
+    def _goal(self, a: Array, scores: Array) -> float:
+        """The violation to aim for: less if all scores are small, but not below their rounding."""
+        noise = kernel_noise(self.K.diagonal, np.abs(a), scores)
+        if noise > FALL * TOLERANCE:
+            raise NotCertified("At so high a cost, rounding in the kernel swamps the margin.")
+        return max((EXACT if self.K.is_stored else ACCURATE) * min(np.ptp(scores), 1), 2 * noise)
+
+    def _size(self, a: Array) -> float:
+        """The largest α, for a row of typical weight."""
+        live = self.data.weights > 0
+        inside = np.minimum(np.abs(a), self.box[1] - self.box[0])[live] / self.data.weights[live]
+        return float(inside.max() * self.data.weights[live].mean()) or 1.0
+
+    def _floored(self, ridge: float) -> Array:
+        diagonal = self.K.diagonal
+        return np.maximum(ridge, LEAST_RIDGE * np.maximum(diagonal, np.median(diagonal) or 1.0))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse as sp
 
-from formulations.decision import slack
+from formulations.decision import best_intercept, slack
 from formulations.features import gram
 from formulations.inputs import Array
 from formulations.kernels import Linear, is_mercer
@@ -28,6 +28,8 @@ from formulations.rows import Statement
 NAME = "DECOMPOSITION"
 # The total slack is matched to a budget to this relative error.
 BUDGET_TOLERANCE = 1e-10
+# Up to this many rows, K takes 8 MB at most and is computed once.
+STORED_ROWS = 1000
 # A user's kernel is checked to be positive semidefinite on at most this many rows.
 CHECKED_ROWS = 4000
 # A named solver gets the rows on the margin and at least this many of the nearest others.
@@ -39,19 +41,22 @@ def _decomposed(
 ) -> tuple[Decomposition, Classifier]:
     data, tuning = program.data, program.tuning
     K = training_matrix(program.kernel or Linear(), data)
+    if data.n <= STORED_ROWS:
+        K.store()
     method = Decomposition(K, data, job, start)
 
     def slack_at(cost: float) -> float:
         method.at_cost(cost)
-        return float(data.weights @ slack(classifier_of(K, data, method.alpha).decisions, data.y))
+        decisions = method.scores + best_intercept(method.scores, data)
+        return float(data.weights @ (slack(decisions, data.y) * method.capped))
 
     cost = tuning.get("cost")
     if cost is None:
-        first = 1 / (K.diagonal.mean() or 1) if start is None else least_cost(start, data)
+        first = 1 / (K.diagonal.mean() or 1) if start is None else method.cost
         cost = cost_for_budget(slack_at, tuning["budget"], first, BUDGET_TOLERANCE)
-    if cost != method.cost:
+    if cost != method.cost or "cost" in tuning:
         method.at_cost(cost)
-    return method, classifier_of(K, data, method.alpha)
+    return method, classifier_of(K, data, method.alpha, scores=method.scores)
 
 
 def solve_by_decomposition(program: Statement, job: Job, start: Array | None) -> Fit:

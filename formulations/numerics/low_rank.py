@@ -1,0 +1,83 @@
+"""A low-rank model of a kernel matrix: the first guess at the dual, and the preconditioner."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from formulations.inputs import Array
+from formulations.numerics.gram import KernelMatrix
+from formulations.threads import thread_map
+
+# The model spans K(·, z) for at most this many rows z, and holds at most this many entries.
+RANK, MAX_ENTRIES = 256, 2**25
+# Directions in which K is this much smaller than a typical diagonal entry are left out.
+NEGLIGIBLE = 1e-8
+# Products with the factor are shared among threads in parts of this many rows.
+PART = 512
+# If rounding makes a matrix indefinite, its diagonal is raised by these shares in turn.
+JITTERS = (0.0, 1e-12, 1e-9, 1e-6, 1e-3)
+
+Inverse = Callable[[Array], Array]
+Solver = Callable[[Array, float], tuple[Array, float]]
+
+
+def inverse_of(matrix: Array) -> Inverse:
+    """v ↦ matrix⁻¹v for a positive definite matrix, by Cholesky."""
+    diagonal = matrix.diagonal().copy()
+    for jitter in JITTERS:
+        np.fill_diagonal(matrix, diagonal * (1 + jitter))
+        factor, failed = lapack.dpotrf(matrix.T, lower=True, clean=False)
+        if not failed:
+            return lambda v: blas.dtrsv(factor, blas.dtrsv(factor, v, lower=1), lower=1, trans=1)
+    raise np.linalg.LinAlgError("The kernel matrix is not positive semidefinite.")
+
+
+def bordered(inverse: Inverse, size: int) -> Solver:
+    """(wanted, total) ↦ the x and b with Mx + b = wanted and Σx = total, given M's inverse."""
+    response = inverse(np.ones(size))
+
+    def solve(wanted: Array, total: float) -> tuple[Array, float]:
+        x = inverse(wanted)
+        b = (x.sum() - total) / response.sum()
+        return x - b * response, b
+
+    return solve
+
+
+def _parts(matrix: Array) -> list[Array]:
+    return [matrix[first : first + PART] for first in range(0, len(matrix), PART)]
+
+
+class LowRank:
+    """K ≈ LLᵀ + diag(rest), by Nyström's method on a fixed sample of rows.
+
+    As a `System` it is LLᵀ alone; callers add ``rest`` to their ridge.
+    """
+
+    def __init__(self, K: KernelMatrix) -> None:
+        n = len(K.diagonal)
+        sample = np.random.default_rng(0).permutation(n)[: min(RANK, 1 + MAX_ENTRIES // n)]
+        least = NEGLIGIBLE * np.median(K.diagonal)
+        packed, order, rank, _ = lapack.dpstrf(K.block(sample, sample), lower=True, tol=least)
+        self.L = np.zeros((n, 1))
+        if rank:
+            whitening = lapack.dtrtri(np.tril(packed[:rank, :rank]), lower=True)[0].T
+            self.L = K.block(np.arange(n), sample[order[:rank] - 1])
+            thread_map(lambda part: np.copyto(part, part @ whitening), _parts(self.L))
+        self.rest = np.maximum(K.diagonal - np.einsum("ij,ij->i", self.L, self.L), 0)
+
+    def times(self, change: Array) -> Array:
+        used = np.flatnonzero(change)
+        few = 4 * len(used) < len(change)
+        return self.L @ (change[used] @ self.L[used] if few else change @ self.L)
+
+    def solver(self, free: Array, ridge: Array) -> Solver:
+        """Woodbury's identity: with S = L/√ridge, (I + SSᵀ)⁻¹ = I - S(I + SᵀS)⁻¹Sᵀ."""
+        scale, S = ridge**-0.5, self.L[free]
+        S *= scale[:, None]
+        inner = inverse_of(sum(thread_map(lambda p: p.T @ p, _parts(S)), np.eye(S.shape[1])))
+        return bordered(lambda v: scale * (scale * v - S @ inner((scale * v) @ S)), len(free))
+
+    def solve(self, free: Array, ridge: Array, wanted: Array, total: float) -> tuple[Array, float]:
+        return self.solver(free, ridge)(wanted, total)

@@ -1,0 +1,113 @@
+"""Semismooth Newton steps on the dual with a ridge, which is the primal with a smoothed hinge."""
+
+from typing import Protocol
+
+import numpy as np
+from scipy.optimize import brentq
+
+from formulations.inputs import Array
+from formulations.limits import Job
+from formulations.numerics.line_search import best_step
+
+# A run that needs more steps than this has too small a ridge for its start.
+MAX_STEPS = 40
+# A step length only has to place rows on the right sides.
+STEP_TOLERANCE = 1e-3
+# Σa is zero if it is below this share of Σ|a|: the rounding of a long sum.
+BALANCED = 1e-13
+
+
+class System(Protocol):
+    """A kernel matrix, or a model of one."""
+
+    def times(self, change: Array) -> Array:
+        """K @ change."""
+
+    def solve(self, free: Array, ridge: Array, wanted: Array, total: float) -> tuple[Array, float]:
+        """x and b with (K + ridge)x + b = wanted on the free rows, and Σx = total."""
+
+
+def is_balanced(a: Array) -> bool:
+    return bool(abs(a.sum()) <= BALANCED * np.abs(a).sum())
+
+
+class Newton:
+    """Maximises y·a - ½aᵀKa - ½Σ ridge·(a - centre)² over lower ≤ a ≤ upper with Σa = 0.
+
+    The answer satisfies a = clip(z), where z = centre + (y - Ka - b)/ridge. A step holds each row
+    on its ``side`` (-1 or +1 at a bound, 0 if free), solves for the free rows, and reads new sides
+    from z. ``a`` is the last step's solution, so it may leave the box; ``residual`` is y - Ka.
+    """
+
+    def __init__(
+        self, system: System, box: tuple[Array, Array], a: Array, residual: Array, job: Job
+    ) -> None:
+        self.system, self.box, self.job = system, box, job
+        self.a, self.residual, self.b = a, residual, 0.0
+        self.pinned = box[0] == box[1]
+        self.side = self.sides(a)
+
+    def sides(self, z: Array) -> Array:
+        lower, upper = self.box
+        return np.where((z >= upper) | self.pinned, 1, np.where(z <= lower, -1, 0))
+
+    def run(self, centre: Array, ridge: Array, share: float, tolerance: float) -> int | None:
+        """Step until at most a ``share`` of the free rows change side. Gives their count, or None.
+
+        Whole steps are taken while that count falls, which is quick but could cycle. After that a
+        line search on the primal, from the point u with its own z, makes every step a descent.
+        A row that is within ``tolerance`` of the margin is not released from its bound.
+        """
+        fewest, searching = np.inf, False
+        u = z = self.a
+        for _ in range(MAX_STEPS):
+            self.job.remaining()
+            aim, free = self._step(centre, ridge, tolerance), np.count_nonzero(self.side == 0)
+            if not (free or is_balanced(self.a)):
+                u, z = self.a, self._rebalanced(aim, ridge)
+                self.side, searching = self.sides(z), True
+                continue
+            side = self.sides(aim)
+            changes = int(np.count_nonzero(side != self.side))
+            side[side == -self.side] = 0  # A row is freed before it crosses its whole box.
+            if changes <= share * free:
+                self.side = side
+                return changes
+            if searching:
+                du, dz = self.a - u, aim - z
+                rates = ridge * dz
+                length = best_step(-rates @ u, -rates @ du, rates, z, dz, self.box, STEP_TOLERANCE)
+                u, z = u + length * du, z + length * dz
+            elif changes < fewest:
+                u, z, fewest = self.a, aim, changes
+            else:
+                searching = True
+            self.side = self.sides(z) if searching else side
+        return None
+
+    def _step(self, centre: Array, ridge: Array, tolerance: float) -> Array:
+        """Move a to the optimum for the present sides, and give its z."""
+        free = np.flatnonzero(self.side == 0)
+        a = np.choose(self.side + 1, [self.box[0], self.a, self.box[1]])
+        self.residual = self.residual - self.system.times(a - self.a)
+        if free.size:
+            wanted = (self.residual - self.b - ridge * (a - centre))[free]
+            change = np.zeros(len(a))
+            change[free], shift = self.system.solve(free, ridge[free], wanted, -a.sum())
+            self.residual -= self.system.times(change)
+            a, self.b = a + change, self.b + shift
+        self.a, pull = a, self.residual - self.b
+        z = centre + np.where(np.abs(pull) > tolerance, pull, 0) / ridge
+        z[free] = a[free]  # The same, but for errors that a small ridge would magnify.
+        return z
+
+    def _rebalanced(self, z: Array, ridge: Array) -> Array:
+        """With no free row to absorb Σa, move b until Σclip(z) = 0, and give the new z."""
+        reach = 2 * np.max(ridge * (np.abs(z) + self.box[1] - self.box[0]))
+
+        def total(shift: float) -> float:
+            return np.clip(z - shift / ridge, *self.box).sum()
+
+        shift = brentq(total, -reach, reach, xtol=np.finfo(float).tiny, disp=False)
+        self.b += shift
+        return z - shift / ridge
