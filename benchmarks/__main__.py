@@ -14,6 +14,7 @@ class Suite(StrEnum):
 
     neighbours = "neighbours"
     margins = "margins"
+    kernels = "kernels"
 
 
 def main(

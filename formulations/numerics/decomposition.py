@@ -7,6 +7,7 @@ import numpy as np
 
 from formulations.certificate import TOLERANCE
 from formulations.data import Data
+from formulations.decision import best_intercept
 from formulations.errors import NotCertified
 from formulations.inputs import Array
 from formulations.limits import Job
@@ -18,21 +19,22 @@ from formulations.threads import single_threaded_blas
 
 # The violation aimed for: below what counts as slack, and near rounding if products are cheap.
 ACCURATE, EXACT = 5e-10, 1e-13
-# A violation that has stopped falling is accepted below this, and left to the certificate.
-STALLED = 1e-8
+# A violation that has stopped falling is left to the certificate once it is below this size, or
+# within this factor of the aim: the estimate of rounding error can be that far off.
+STALLED, STALLED_GOALS = 1e-8, 100
 # A *width* is ridge × the largest α: how much of the hinge is smoothed, in units of the margin.
 # The model is solved down to this width, with the ridge falling by this factor a round.
 MODEL_WIDTH, MODEL_FALL = 0.1, 4.0
-# On the true kernel the ridge falls by this factor, or by its square if no row changed side.
-FALL = 10.0
+# On the true kernel the ridge falls by the first factor, or the second if no row changed side.
+FALL, LEAP = 10.0, 100.0
 # While rows change side, the width stays above this share of the violation.
 WIDTH_PER_VIOLATION = 0.1
 # The ridge is at least this share of K's diagonal, below which it is lost in rounding.
 LEAST_RIDGE = 1e-14
 # A round ends when this share of the free rows change side. The share shrinks each round.
-UNSETTLED, TIGHTENING = 0.1, 0.7
+UNSETTLED, TIGHTENING = 0.2, 0.6
 # Products and linear solves may be wrong by these shares of the width.
-PRODUCT_ERROR, SOLVE_ERROR = 0.01, 0.1
+PRODUCT_ERROR, SOLVE_ERROR = 0.01, 0.3
 # The scores are computed afresh once the violation is within this factor of their error.
 DRIFT_MARGIN = 3.0
 # An earlier answer is a better start than the model's if the costs are within this factor.
@@ -60,6 +62,10 @@ class Decomposition:
     @property
     def alpha(self) -> Array:
         return np.abs(self.a)
+
+    @property
+    def decisions(self) -> Array:
+        return self.scores + best_intercept(self.scores, self.data)
 
     @property
     def capped(self) -> Array:
@@ -108,31 +114,30 @@ class Decomposition:
         """Proximal point rounds: each is centred on the last, so the ridge leaves no bias."""
         faces, centre, violation = self.faces, newton.a, 1.0
         last = checked = np.inf
+        leap = LEAP
         for count in range(MAX_ROUNDS):
             self.job.step(f"violation {violation:.0e}")
             size, goal = self._size(centre), self._goal(centre, self.target - newton.residual)
             width = min(violation, ridge * size)
             faces.allowed = max(PRODUCT_ERROR * width, goal / 20)
-            faces.goal = max(SOLVE_ERROR * width, SOLVE_ERROR * violation / FALL**2, goal / 5)
+            faces.goal = max(SOLVE_ERROR * width, SOLVE_ERROR * violation / LEAP, goal / 5)
             share = UNSETTLED * TIGHTENING**count
             changes = newton.run(centre, self._floored(ridge), share, goal / 5)
             if changes is None:
-                ridge = FALL * max(ridge, self._floored(0).min())
+                ridge, leap = FALL * max(ridge, self._floored(0).min()), max(leap**0.5, 2)
                 continue
             centre, violation = np.clip(newton.a, *self.box), self._violation(newton)
-            stalled = last / 2 < violation < STALLED
-            if violation <= goal or stalled or violation < DRIFT_MARGIN * faces.drift:
-                violation, before = self._refresh(newton, centre), checked
-                if is_balanced(self.a) and (
-                    violation <= goal or before / 2 < violation < STALLED + FALL * goal
-                ):
+            enough = max(STALLED, STALLED_GOALS * goal)
+            if violation <= max(goal, DRIFT_MARGIN * faces.drift) or last / 2 < violation < enough:
+                violation = self._refresh(newton, centre)
+                if is_balanced(self.a) and (violation <= goal or checked / 2 < violation < enough):
                     return
                 checked = violation
             last = violation
             if changes:
                 ridge = max(ridge / FALL, min(ridge, WIDTH_PER_VIOLATION * violation / size))
             else:
-                ridge /= FALL**2
+                ridge /= leap
         raise NotCertified(f"The decomposition stopped at a violation of {violation:.1e}.")
 
     def _refresh(self, newton: Newton, a: Array) -> float:
@@ -142,7 +147,7 @@ class Decomposition:
         return self._violation(newton)
 
     def _violation(self, newton: Newton) -> float:
-        """The violation, or the effect on its own score of a row's leaving the box if that is more."""
+        """The violation, or the most that a row's score owes to its being outside the box."""
         a, residual, (lower, upper) = newton.a, newton.residual, self.box
         overshoot = np.max(self.K.diagonal * np.abs(a - np.clip(a, lower, upper)))
         top = residual[a < upper].max(initial=-np.inf)
@@ -153,6 +158,8 @@ class Decomposition:
         noise = kernel_noise(self.K.diagonal, np.abs(a), scores)
         if noise > FALL * TOLERANCE:
             raise NotCertified("At so high a cost, rounding in the kernel swamps the margin.")
+        terms = self.K.size_of_terms(a) + np.median(np.abs(scores))
+        noise = max(noise, np.finfo(float).eps * terms)
         return max((EXACT if self.K.is_stored else ACCURATE) * min(np.ptp(scores), 1), 2 * noise)
 
     def _size(self, a: Array) -> float:

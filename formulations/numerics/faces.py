@@ -16,11 +16,13 @@ SMALL_FACE, LARGEST_FACTOR = 500, 7000
 # A factorisation takes as long as one step of conjugate gradients for every so many rows.
 ROWS_PER_STEP = 25
 # Each run of conjugate gradients reduces its largest residual by at least this factor.
-REDUCTION = 0.1
+REDUCTION = 0.2
 # The float32 triangle holds at most this many rows (0.8 GB), in strips of this height.
 MAX_HELD, STRIP = 20_000, 128
+# From this many rows on, a product is shared among threads, in this many groups of strips.
+SHARED_FROM, GROUPS = 1500, 4
 # The triangle is rebuilt once fewer than this share of its rows are free.
-LEAST_USED = 0.75
+LEAST_USED = 0.9
 # The relative error of a kernel entry computed in float32.
 SINGLE_ROUNDING = 2e-7
 
@@ -51,8 +53,7 @@ class Triangle:
                 out[:first] += np.dot(held[first:end], strip)[:first]
             return out
 
-        groups = 1 + len(held) // 1500
-        groups += groups % 2 * (groups > 1)
+        groups = GROUPS if len(held) > SHARED_FROM else 1
         out = np.zeros(len(x))
         out[self.rows] = sum(thread_map(product, [self.strips[i::groups] for i in range(groups)]))
         return scale * out
@@ -129,7 +130,7 @@ class Faces:
     def _iterate(
         self, times: Callable[[Array], Array], model: Solver, wanted: Array, total: float
     ) -> tuple[Array, float, bool]:
-        """Preconditioned conjugate gradients in the plane Σx = total: x, b, and if they got there."""
+        """Preconditioned conjugate gradients in the plane Σx = total: x, b, and their success."""
         x = model(np.zeros(len(wanted)), total)[0]
         left = wanted - times(x)
         direction, b = model(left, 0)

@@ -100,12 +100,12 @@ class KernelMatrix:
             np.maximum(tile, least, out=tile)
         return np.exp(tile, out=tile)
 
-    def _map(self, function: Callable[[slice], Any], strips: list[slice]) -> list[Any]:
+    def _map(self, function: Callable[[slice], Any], parts: list[slice]) -> list[Any]:
         """Apply ``function`` to strips of rows. A user's kernel is called from one thread."""
         with np.errstate(over="ignore", invalid="ignore"):  # In far rows, which are replaced.
             if is_mercer(self.kernel):
-                return thread_map(function, strips)
-            return [function(strip) for strip in strips]
+                return thread_map(function, parts)
+            return [function(part) for part in parts]
 
     def _mended(self, tile: Array, rows: Array, columns: Array) -> Array:
         """The tile, with its far rows from the kernel's own formula."""
@@ -123,7 +123,7 @@ class KernelMatrix:
         def fill(strip: slice) -> None:
             out[strip] = self._tile(left[strip], right)
 
-        self._map(fill, _strips(0, len(rows), _height(len(columns))))
+        self._map(fill, strips(0, len(rows), _height(len(columns))))
         return self._mended(out, rows, columns)
 
     def lower_strips(self, rows: Array, first: int, height: int) -> list[Array]:
@@ -135,7 +135,7 @@ class KernelMatrix:
             tile = self._mended(tile, rows[strip], rows[: strip.stop])
             return tile.astype(np.float32, copy=False)
 
-        return self._map(strip_of, _strips(first, len(rows), height))
+        return self._map(strip_of, strips(first, len(rows), height))
 
     def times(self, a: Array, rows: Any = ALL, dtype: Any = np.float64) -> Array:
         """K[rows] @ a, touching only the columns where a is not zero."""
@@ -146,7 +146,7 @@ class KernelMatrix:
         rows, columns = np.arange(self.A.shape[0])[rows], np.flatnonzero(a)
         left, right = self._operands(dtype)
         right, factors = right[columns], a[columns].astype(left.dtype)
-        parts = [(part, right[part]) for part in _strips(0, len(columns), TILE_COLUMNS)]
+        parts = [(part, right[part]) for part in strips(0, len(columns), TILE_COLUMNS)]
         out = np.zeros(len(rows))
 
         def fill(strip: slice) -> None:
@@ -155,7 +155,7 @@ class KernelMatrix:
                 tile = self._mended(self._tile(chosen, points), rows[strip], columns[part])
                 out[strip] += np.dot(tile, factors[part])
 
-        self._map(fill, _strips(0, len(rows) if parts else 0, _height(len(columns))))
+        self._map(fill, strips(0, len(rows) if parts else 0, _height(len(columns))))
         return out
 
     def size_of_terms(self, a: Array) -> float:
@@ -172,11 +172,12 @@ class KernelMatrix:
             return squared_norms(A)
         if type(kernel) is Polynomial:
             return (kernel.coef0 + kernel.gamma * squared_norms(A)) ** int(kernel.degree)
-        parts = (A[strip] for strip in _strips(0, A.shape[0], _height(TILE_COLUMNS)))
+        parts = (A[strip] for strip in strips(0, A.shape[0], _height(TILE_COLUMNS)))
         return np.concatenate([kernel_matrix(kernel, part, part).diagonal() for part in parts])
 
 
-def _strips(first: int, end: int, height: int) -> list[slice]:
+def strips(first: int, end: int, height: int) -> list[slice]:
+    """Consecutive slices that cover range(first, end)."""
     return [slice(top, min(top + height, end)) for top in range(first, end, height)]
 
 

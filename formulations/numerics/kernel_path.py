@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse as sp
 
-from formulations.decision import best_intercept, slack
+from formulations.decision import slack
 from formulations.features import gram
 from formulations.inputs import Array
 from formulations.kernels import Linear, is_mercer
@@ -21,6 +21,8 @@ from formulations.numerics.fits import (
     least_cost,
     training_matrix,
 )
+from formulations.numerics.gram import KernelMatrix
+from formulations.numerics.repeats import Repeats
 from formulations.numerics.standard import Standard, cones
 from formulations.numerics.whole import Answer
 from formulations.rows import Statement
@@ -36,51 +38,61 @@ CHECKED_ROWS = 4000
 NEIGHBOURS = 50
 
 
-def _decomposed(
-    program: Statement, job: Job, start: Array | None
-) -> tuple[Decomposition, Classifier]:
-    data, tuning = program.data, program.tuning
-    K = training_matrix(program.kernel or Linear(), data)
-    if data.n <= STORED_ROWS:
+def _decomposed(program: Statement, job: Job, start: Array | None) -> tuple[Array, Classifier]:
+    """α and its classifier. A named solver solves on the working set that decomposition finds."""
+    data, repeats = program.data, Repeats.find(program.data)
+    distinct = repeats.merged()
+    whole = K = training_matrix(program.kernel or Linear(), data)
+    if distinct is not data:
+        rows = whole.A[repeats.first]
+        K = KernelMatrix(whole.kernel, rows, rows)
+    if distinct.n <= STORED_ROWS:
         K.store()
-    method = Decomposition(K, data, job, start)
+    method = Decomposition(K, distinct, job, None if start is None else repeats.totals(start))
+    if "cost" in program.tuning:
+        method.at_cost(program.tuning["cost"])
+    else:
+        _meet_budget(method, program.tuning["budget"])
+    alpha, scores = method.alpha, method.scores
+    if job.solver or job.options:
+        alpha = _on_working_set(method, job)
+        scores = K.times(alpha * distinct.y)
+    alpha = repeats.shared(alpha)
+    return alpha, classifier_of(whole, data, alpha, scores=scores[repeats.group])
+
+
+def _meet_budget(method: Decomposition, budget: float) -> None:
+    """Leave the method at the cost whose total slack is the budget."""
 
     def slack_at(cost: float) -> float:
         method.at_cost(cost)
-        decisions = method.scores + best_intercept(method.scores, data)
-        return float(data.weights @ (slack(decisions, data.y) * method.capped))
+        return float(method.data.weights @ (slack(method.decisions, method.data.y) * method.capped))
 
-    cost = tuning.get("cost")
-    if cost is None:
-        first = 1 / (K.diagonal.mean() or 1) if start is None else method.cost
-        cost = cost_for_budget(slack_at, tuning["budget"], first, BUDGET_TOLERANCE)
-    if cost != method.cost or "cost" in tuning:
+    first = method.cost or 1 / (method.K.diagonal.mean() or 1)
+    cost = cost_for_budget(slack_at, budget, first, BUDGET_TOLERANCE)
+    if cost != method.cost:
         method.at_cost(cost)
-    return method, classifier_of(K, data, method.alpha, scores=method.scores)
 
 
 def solve_by_decomposition(program: Statement, job: Job, start: Array | None) -> Fit:
-    """An unedited dual. A named solver solves it on the working set that decomposition finds."""
+    """An unedited dual. ``start`` is its α at another cost or budget."""
     data, kernel, note = program.data, program.kernel or Linear(), ""
     if not is_mercer(kernel):
         stride = -(-data.n // CHECKED_ROWS)
         gram(kernel, data.X[::stride])
         note = f"; the kernel was checked to be semidefinite on one row in {stride}" * (stride > 1)
-    method, classifier = _decomposed(program, job, start)
-    alpha, solver = method.alpha, NAME
-    if job.solver or job.options:
-        alpha, solver = _on_working_set(method, classifier, job), job.solver or "CLARABEL"
-        classifier = classifier_of(method.K, data, alpha)
+    alpha, classifier = _decomposed(program, job, start)
+    solver = job.solver or ("CLARABEL" if job.options else NAME)
     fit = dual_fit(program, alpha, solver, classifier)
     return replace(fit, certificate=replace(fit.certificate, basis=fit.certificate.basis + note))
 
 
-def _on_working_set(method: Decomposition, classifier: Classifier, job: Job) -> Array:
+def _on_working_set(method: Decomposition, job: Job) -> Array:
     """α from the job's solver, with the rows that are clear of the margin held at their bounds."""
     data, alpha = method.data, method.alpha
     caps = method.cost * data.weights
     free = (alpha > 0) & (alpha < caps)
-    distance = np.where(free, -1, np.abs(1 - data.y * classifier.decisions))
+    distance = np.where(free, -1, np.abs(1 - data.y * method.decisions))
     live = np.flatnonzero(caps)
     rows = live[np.argsort(distance[live])[: free.sum() + NEIGHBOURS]]
     require_room(len(rows) ** 2, f"The working set of {len(rows):,} rows")
@@ -100,8 +112,7 @@ def _on_working_set(method: Decomposition, classifier: Classifier, job: Job) -> 
 def solve_wide(convex: Statement, job: Job, start: Array | None) -> Answer:
     """An unedited linear primal on centred data, from its dual."""
     data, tuning, (w, b) = convex.data, convex.tuning, convex.plane
-    method, classifier = _decomposed(replace(convex, kernel=None), job, start)
-    alpha = method.alpha
+    alpha, classifier = _decomposed(replace(convex, kernel=None), job, start)
     cost = tuning.get("cost") or least_cost(alpha, data)
     bound = alpha.sum() - classifier.squared_norm / 2 - tuning.get("budget", 0) * cost
     values = {w: (alpha * data.y) @ data.X, b: np.array(classifier.decision.b)}

@@ -6,13 +6,16 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from formulations.inputs import Array
-from formulations.numerics.gram import KernelMatrix
+from formulations.numerics.gram import KernelMatrix, strips
 from formulations.threads import thread_map
 
 # The model spans K(·, z) for at most this many rows z, and holds at most this many entries.
-RANK, MAX_ENTRIES = 256, 2**25
+RANK, MAX_ENTRIES = 320, 2**25
 # Directions in which K is this much smaller than a typical diagonal entry are left out.
 NEGLIGIBLE = 1e-8
+# A model that misses this share of the diagonal is kept in float32, which is twice as quick.
+# Every row is then taken to miss as much, so that rounding stays far below the ridge.
+COARSE = 0.02
 # Products with the factor are shared among threads in parts of this many rows.
 PART = 512
 # If rounding makes a matrix indefinite, its diagonal is raised by these shares in turn.
@@ -45,10 +48,6 @@ def bordered(inverse: Inverse, size: int) -> Solver:
     return solve
 
 
-def _parts(matrix: Array) -> list[Array]:
-    return [matrix[first : first + PART] for first in range(0, len(matrix), PART)]
-
-
 class LowRank:
     """K ≈ LLᵀ + diag(rest), by Nyström's method on a fixed sample of rows.
 
@@ -64,20 +63,33 @@ class LowRank:
         if rank:
             whitening = lapack.dtrtri(np.tril(packed[:rank, :rank]), lower=True)[0].T
             self.L = K.block(np.arange(n), sample[order[:rank] - 1])
-            thread_map(lambda part: np.copyto(part, part @ whitening), _parts(self.L))
+            parts = [self.L[part] for part in strips(0, n, PART)]
+            thread_map(lambda part: np.copyto(part, part @ whitening), parts)
         self.rest = np.maximum(K.diagonal - np.einsum("ij,ij->i", self.L, self.L), 0)
+        if np.median(self.rest) > COARSE * np.median(K.diagonal):
+            self.L = self.L.astype(np.float32)
+            self.rest = np.maximum(self.rest, COARSE * K.diagonal)
 
     def times(self, change: Array) -> Array:
-        used = np.flatnonzero(change)
+        used, change = np.flatnonzero(change), change.astype(self.L.dtype)
         few = 4 * len(used) < len(change)
         return self.L @ (change[used] @ self.L[used] if few else change @ self.L)
 
     def solver(self, free: Array, ridge: Array) -> Solver:
         """Woodbury's identity: with S = L/√ridge, (I + SSᵀ)⁻¹ = I - S(I + SᵀS)⁻¹Sᵀ."""
-        scale, S = ridge**-0.5, self.L[free]
-        S *= scale[:, None]
-        inner = inverse_of(sum(thread_map(lambda p: p.T @ p, _parts(S)), np.eye(S.shape[1])))
-        return bordered(lambda v: scale * (scale * v - S @ inner((scale * v) @ S)), len(free))
+        dtype, rank = self.L.dtype, self.L.shape[1]
+        scale, S = ridge**-0.5, np.empty((len(free), rank), dtype)
+
+        def square(part: slice) -> Array:
+            np.multiply(self.L[free[part]], scale[part, None].astype(dtype), out=S[part])
+            return S[part].T @ S[part]
+
+        inner = inverse_of(sum(thread_map(square, strips(0, len(free), PART)), np.eye(rank)))
+
+        def inverse(v: Array) -> Array:
+            return scale * (scale * v - S @ inner((scale * v).astype(dtype) @ S).astype(dtype))
+
+        return bordered(inverse, len(free))
 
     def solve(self, free: Array, ridge: Array, wanted: Array, total: float) -> tuple[Array, float]:
         return self.solver(free, ridge)(wanted, total)

@@ -58,14 +58,15 @@ class Newton:
         line search on the primal, from the point u with its own z, makes every step a descent.
         A row that is within ``tolerance`` of the margin is not released from its bound.
         """
-        fewest, searching = np.inf, False
+        fewest, searching, first_sides = np.inf, False, self.side
         u = z = self.a
         for _ in range(MAX_STEPS):
             self.job.remaining()
             aim, free = self._step(centre, ridge, tolerance), np.count_nonzero(self.side == 0)
             if not (free or is_balanced(self.a)):
-                u, z = self.a, self._rebalanced(aim, ridge)
-                self.side, searching = self.sides(z), True
+                searching = fewest < np.inf  # Whether there is a point to search from.
+                z = self._rebalanced(z if searching else aim, ridge)
+                self.side = self.sides(z)
                 continue
             side = self.sides(aim)
             changes = int(np.count_nonzero(side != self.side))
@@ -83,6 +84,7 @@ class Newton:
             else:
                 searching = True
             self.side = self.sides(z) if searching else side
+        self.side = first_sides
         return None
 
     def _step(self, centre: Array, ridge: Array, tolerance: float) -> Array:
@@ -102,12 +104,11 @@ class Newton:
         return z
 
     def _rebalanced(self, z: Array, ridge: Array) -> Array:
-        """With no free row to absorb Σa, move b until Σclip(z) = 0, and give the new z."""
+        """With no free row to absorb Σa, z for the b that makes Σclip(z) = 0."""
         reach = 2 * np.max(ridge * (np.abs(z) + self.box[1] - self.box[0]))
 
         def total(shift: float) -> float:
             return np.clip(z - shift / ridge, *self.box).sum()
 
         shift = brentq(total, -reach, reach, xtol=np.finfo(float).tiny, disp=False)
-        self.b += shift
         return z - shift / ridge
