@@ -19,14 +19,22 @@ from formulations.threads import single_threaded_blas
 
 # The violation aimed for: below what counts as slack, and near rounding if products are cheap.
 ACCURATE, EXACT = 5e-10, 1e-13
+# It is at least this many times the rounding error of a score.
+NOISE_MARGIN = 3.0
 # A violation that has stopped falling is left to the certificate once it is below this size, or
 # within this factor of the aim: the estimate of rounding error can be that far off.
 STALLED, STALLED_GOALS = 1e-8, 100
+# With this much rounding error in the scores, no answer near the present one can be certified.
+HOPELESS = 10 * TOLERANCE
 # A *width* is ridge × the largest α: how much of the hinge is smoothed, in units of the margin.
 # The model is solved down to this width, with the ridge falling by this factor a round.
 MODEL_WIDTH, MODEL_FALL = 0.1, 4.0
+# The first width spans the classes, 2, and the first ridge is at least this share of K's diagonal.
+FIRST_RIDGE = 0.1
+# A ridge below this share of the diagonal that the model leaves out changes little.
+MINOR = 0.4
 # On the true kernel the ridge falls by the first factor, or the second if no row changed side.
-FALL, LEAP = 10.0, 100.0
+FALL, LEAP = 10.0, 300.0
 # While rows change side, the width stays above this share of the violation.
 WIDTH_PER_VIOLATION = 0.1
 # The ridge is at least this share of K's diagonal, below which it is lost in rounding.
@@ -35,10 +43,13 @@ LEAST_RIDGE = 1e-14
 UNSETTLED, TIGHTENING = 0.2, 0.6
 # Products and linear solves may be wrong by these shares of the width.
 PRODUCT_ERROR, SOLVE_ERROR = 0.01, 0.3
-# The scores are computed afresh once the violation is within this factor of their error.
-DRIFT_MARGIN = 3.0
+# Once the violation is within the first factor of float32's accumulated error, scores are computed
+# afresh for the rows that are within the second factor of it from the margin.
+DRIFT_MARGIN, DRIFT_REACH = 3.0, 300.0
 # An earlier answer is a better start than the model's if the costs are within this factor.
 NEAR = 3.0
+# Each round that fails takes the square root of the leap. Below this, the method gives up.
+LEAST_LEAP = 1.5
 MAX_ROUNDS = 50
 
 
@@ -97,18 +108,20 @@ class Decomposition:
         newton = Newton(model, self.box, zero, self.target, self.job)
         newton.side = newton.pinned.astype(int)
         rest = float(np.median(model.rest))
-        ridge = max(2 / self._size(self.box[1] - self.box[0]), 0.1 * np.median(self.K.diagonal))
+        ridge = max(
+            2 / self._size(self.box[1] - self.box[0]), FIRST_RIDGE * np.median(self.K.diagonal)
+        )
         for _ in range(MAX_ROUNDS):
             self.job.step("first guess")
             newton.run(zero, self._floored(ridge) + model.rest, UNSETTLED, 0.0)
             size = self._size(newton.a)
-            if ridge * size < MODEL_WIDTH or ridge < rest / 2:
+            if ridge * size < MODEL_WIDTH or ridge < MINOR * rest:
                 break
             ridge /= MODEL_FALL
         newton.system, newton.a = self.faces, np.clip(newton.a, *self.box)
         self.faces.allowed = PRODUCT_ERROR * MODEL_WIDTH
         newton.residual = self.target - self.faces.times(newton.a)
-        return newton, max(MODEL_WIDTH / size, rest / 3)
+        return newton, max(MODEL_WIDTH / size, MINOR * rest)
 
     def _converge(self, newton: Newton, ridge: float) -> None:
         """Proximal point rounds: each is centred on the last, so the ridge leaves no bias."""
@@ -119,32 +132,43 @@ class Decomposition:
             self.job.step(f"violation {violation:.0e}")
             size, goal = self._size(centre), self._goal(centre, self.target - newton.residual)
             width = min(violation, ridge * size)
-            faces.allowed = max(PRODUCT_ERROR * width, goal / 20)
-            faces.goal = max(SOLVE_ERROR * width, SOLVE_ERROR * violation / LEAP, goal / 5)
+            faces.allowed = PRODUCT_ERROR * max(width, goal)
+            faces.goal = SOLVE_ERROR * max(width, violation / LEAP, goal)
             share = UNSETTLED * TIGHTENING**count
-            changes = newton.run(centre, self._floored(ridge), share, goal / 5)
+            changes = newton.run(centre, self._floored(ridge), share, SOLVE_ERROR * goal)
             if changes is None:
-                ridge, leap = FALL * max(ridge, self._floored(0).min()), max(leap**0.5, 2)
+                if leap < LEAST_LEAP:
+                    break
+                ridge, leap = FALL * max(ridge, self._floored(0).min()), leap**0.5
                 continue
             centre, violation = np.clip(newton.a, *self.box), self._violation(newton)
             enough = max(STALLED, STALLED_GOALS * goal)
-            if violation <= max(goal, DRIFT_MARGIN * faces.drift) or last / 2 < violation < enough:
+            if violation <= goal or last / 2 < violation < enough:
                 violation = self._refresh(newton, centre)
                 if is_balanced(self.a) and (violation <= goal or checked / 2 < violation < enough):
                     return
                 checked = violation
+            elif violation <= DRIFT_MARGIN * faces.drift:
+                self._refresh_margin(newton)
             last = violation
             if changes:
                 ridge = max(ridge / FALL, min(ridge, WIDTH_PER_VIOLATION * violation / size))
             else:
                 ridge /= leap
-        raise NotCertified(f"The decomposition stopped at a violation of {violation:.1e}.")
+        if (violation := self._refresh(newton, centre)) > TOLERANCE:
+            raise NotCertified(f"The decomposition stopped at a violation of {violation:.1e}.")
 
     def _refresh(self, newton: Newton, a: Array) -> float:
         """Adopt a, with scores that are free of accumulated error, and give its violation."""
         self.a, self.scores, self.faces.drift = a, self.K.times(a), 0.0
         newton.a, newton.residual = a, self.target - self.scores
         return self._violation(newton)
+
+    def _refresh_margin(self, newton: Newton) -> None:
+        """Remove the accumulated error from the rows that are near enough the margin to feel it."""
+        near = np.abs(newton.residual - newton.b) < DRIFT_REACH * self.faces.drift
+        rows, self.faces.drift = np.flatnonzero(near | (newton.side == 0)), 0.0
+        newton.residual[rows] = self.target[rows] - self.K.times(newton.a, rows)
 
     def _violation(self, newton: Newton) -> float:
         """The violation, or the most that a row's score owes to its being outside the box."""
@@ -156,11 +180,13 @@ class Decomposition:
     def _goal(self, a: Array, scores: Array) -> float:
         """The violation to aim for: less if all scores are small, but not below their rounding."""
         noise = kernel_noise(self.K.diagonal, np.abs(a), scores)
-        if noise > FALL * TOLERANCE:
+        if noise > HOPELESS:
             raise NotCertified("At so high a cost, rounding in the kernel swamps the margin.")
         terms = self.K.size_of_terms(a) + np.median(np.abs(scores))
         noise = max(noise, np.finfo(float).eps * terms)
-        return max((EXACT if self.K.is_stored else ACCURATE) * min(np.ptp(scores), 1), 2 * noise)
+        return max(
+            (EXACT if self.K.is_stored else ACCURATE) * min(np.ptp(scores), 1), NOISE_MARGIN * noise
+        )
 
     def _size(self, a: Array) -> float:
         """The largest α, for a row of typical weight."""

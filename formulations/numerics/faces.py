@@ -1,6 +1,5 @@
 """Linear systems in the true kernel matrix on the free rows, in bounded memory."""
 
-from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from formulations.inputs import Array
 from formulations.limits import Job
 from formulations.numerics.gram import KernelMatrix
-from formulations.numerics.low_rank import LowRank, Solver, bordered, inverse_of
+from formulations.numerics.low_rank import LowRank, Operator, Solver, bordered, inverse_of
 from formulations.threads import thread_map
 
 # Systems up to the first size are always factorised, and those beyond the second never.
@@ -25,6 +24,11 @@ SHARED_FROM, GROUPS = 1500, 4
 LEAST_USED = 0.9
 # The relative error of a kernel entry computed in float32.
 SINGLE_ROUNDING = 2e-7
+# A system is solved in float32 if its diagonal part is this many times the rounding of its matrix.
+# Otherwise it is nearly singular and magnifies errors, so it is solved more closely by this factor.
+SINGLE_MARGIN, DELICATE = 100.0, 1e-3
+# Woodbury's identity cancels too many digits if the diagonal part is a smaller share of K's.
+LEAST_STIFFNESS = 1e-9
 
 
 class Triangle:
@@ -99,36 +103,54 @@ class Faces:
     def solve(self, free: Array, ridge: Array, wanted: Array, total: float) -> tuple[Array, float]:
         """By conjugate gradients, until they prove slower than a factorisation."""
         if len(free) > self.factorise_up_to:
-            floor = SINGLE_ROUNDING * self.K.diagonal[free]
-            model = self.model.solver(free, ridge + self.model.rest[free] + floor)
-            x, b, reached = self._iterate(self._operator(free, ridge), model, wanted, total)
+            diagonal = self.K.diagonal[free]
+            stiffness = np.maximum(ridge + self.model.rest[free], LEAST_STIFFNESS * diagonal)
+            rounding = SINGLE_ROUNDING * np.sqrt(len(free)) * np.median(diagonal)
+            if np.median(stiffness) > SINGLE_MARGIN * rounding:
+                times, share = self._single(free, ridge), 1.0
+            else:
+                times, share = self._double(free, ridge), DELICATE
+            x, b, reached = self._iterate(
+                times, self.model.solver(free, stiffness), wanted, total, share
+            )
             if reached or len(free) > LARGEST_FACTOR:
                 return x, b
             self.factorise_up_to = min(len(free) * 5 // 4, LARGEST_FACTOR)
+        return bordered(inverse_of(self._matrix(free, ridge)), len(free))(wanted, total)
+
+    def _matrix(self, free: Array, ridge: Array) -> Array:
         matrix = self.K.block(free, free)
         matrix.flat[:: len(free) + 1] += ridge
-        return bordered(inverse_of(matrix), len(free))(wanted, total)
+        return matrix
 
-    def _operator(self, free: Array, ridge: Array) -> Callable[[Array], Array]:
-        """x ↦ (K + ridge)x on the free rows."""
+    def _double(self, free: Array, ridge: Array) -> Operator:
+        """x ↦ (K + ridge)x on the free rows, in float64."""
+        if len(free) <= LARGEST_FACTOR and not self.K.is_cheap:
+            return self._matrix(free, ridge).dot
+        return self._padded(lambda x: self.K.times(x, free), free, ridge)
+
+    def _single(self, free: Array, ridge: Array) -> Operator:
+        """The same in float32, from the triangle if there is room for it."""
         joined = len(np.union1d(free, self.triangle.rows))
         if len(free) < LEAST_USED * joined or joined > MAX_HELD:
             self.triangle = Triangle(self.K)
-        if hold := len(free) <= MAX_HELD and not self.K.is_cheap:
-            self.triangle.include(free)
+        if len(free) > MAX_HELD or self.K.is_cheap:
+            return self._padded(lambda x: self.K.times(x, free, np.float32), free, ridge)
+        self.triangle.include(free)
+        return self._padded(lambda x: self.triangle.times(x)[free], free, ridge)
+
+    def _padded(self, product: Operator, free: Array, ridge: Array) -> Operator:
+        """Add the ridge to a product that wants an entry for every row."""
         padded = np.zeros(len(self.K.diagonal))
 
         def times(x: Array) -> Array:
-            self.job.remaining()
             padded[free] = x
-            if hold:
-                return self.triangle.times(padded)[free] + ridge * x
-            return self.K.times(padded, free, np.float32) + ridge * x
+            return product(padded) + ridge * x
 
         return times
 
     def _iterate(
-        self, times: Callable[[Array], Array], model: Solver, wanted: Array, total: float
+        self, times: Operator, model: Solver, wanted: Array, total: float, share: float
     ) -> tuple[Array, float, bool]:
         """Preconditioned conjugate gradients in the plane Σx = total: x, b, and their success."""
         x = model(np.zeros(len(wanted)), total)[0]
@@ -136,10 +158,11 @@ class Faces:
         direction, b = model(left, 0)
         left -= b
         square = left @ direction
-        goal = min(REDUCTION * np.abs(left).max(), self.goal)
+        goal = share * min(REDUCTION * np.abs(left).max(), self.goal)
         for _ in range(1 + len(x) // ROWS_PER_STEP):
             if np.abs(left).max() <= goal:
                 return x, b, True
+            self.job.remaining()
             image = times(direction)
             if (curvature := direction @ image) <= 0 or square <= 0:  # Rounding has taken over.
                 break

@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from formulations.decision import slack
+from formulations.errors import NotCertified
 from formulations.features import gram
 from formulations.inputs import Array
 from formulations.kernels import Linear, is_mercer
@@ -30,6 +31,8 @@ from formulations.rows import Statement
 NAME = "DECOMPOSITION"
 # The total slack is matched to a budget to this relative error.
 BUDGET_TOLERANCE = 1e-10
+# A hard margin is sought at these multiples of 1/K(x, x); beyond them rounding swamps the margin.
+HARD_MARGIN_COSTS = (1e2, 1e5, 1e8, 1e10)
 # Up to this many rows, K takes 8 MB at most and is computed once.
 STORED_ROWS = 1000
 # A user's kernel is checked to be positive semidefinite on at most this many rows.
@@ -69,6 +72,10 @@ def _meet_budget(method: Decomposition, budget: float) -> None:
         return float(method.data.weights @ (slack(method.decisions, method.data.y) * method.capped))
 
     first = method.cost or 1 / (method.K.diagonal.mean() or 1)
+    if budget == 0:  # Any cost that leaves no slack gives the hard margin.
+        if all(slack_at(first * factor) for factor in HARD_MARGIN_COSTS):
+            raise NotCertified("No cost within reach leaves every row outside the margin.")
+        return
     cost = cost_for_budget(slack_at, budget, first, BUDGET_TOLERANCE)
     if cost != method.cost:
         method.at_cost(cost)

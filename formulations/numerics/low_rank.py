@@ -21,11 +21,11 @@ PART = 512
 # If rounding makes a matrix indefinite, its diagonal is raised by these shares in turn.
 JITTERS = (0.0, 1e-12, 1e-9, 1e-6, 1e-3)
 
-Inverse = Callable[[Array], Array]
+Operator = Callable[[Array], Array]
 Solver = Callable[[Array, float], tuple[Array, float]]
 
 
-def inverse_of(matrix: Array) -> Inverse:
+def inverse_of(matrix: Array) -> Operator:
     """v ↦ matrix⁻¹v for a positive definite matrix, by Cholesky."""
     diagonal = matrix.diagonal().copy()
     for jitter in JITTERS:
@@ -36,7 +36,7 @@ def inverse_of(matrix: Array) -> Inverse:
     raise np.linalg.LinAlgError("The kernel matrix is not positive semidefinite.")
 
 
-def bordered(inverse: Inverse, size: int) -> Solver:
+def bordered(inverse: Operator, size: int) -> Solver:
     """(wanted, total) ↦ the x and b with Mx + b = wanted and Σx = total, given M's inverse."""
     response = inverse(np.ones(size))
 

@@ -10,7 +10,9 @@ from formulations.limits import Job
 from formulations.numerics.line_search import best_step
 
 # A run that needs more steps than this has too small a ridge for its start.
-MAX_STEPS = 40
+MAX_STEPS = 120
+# A run does not end while a row is outside the box by more than this share of the largest α.
+OVERSHOOT = 0.5
 # A step length only has to place rows on the right sides.
 STEP_TOLERANCE = 1e-3
 # Σa is zero if it is below this share of Σ|a|: the rounding of a long sum.
@@ -55,23 +57,24 @@ class Newton:
         """Step until at most a ``share`` of the free rows change side. Gives their count, or None.
 
         Whole steps are taken while that count falls, which is quick but could cycle. After that a
-        line search on the primal, from the point u with its own z, makes every step a descent.
+        line search on the primal, from the best point u with its own z, makes every step a descent.
         A row that is within ``tolerance`` of the margin is not released from its bound.
         """
         fewest, searching, first_sides = np.inf, False, self.side
-        u = z = self.a
+        u, z = self.a, centre + (self.residual - self.b) / ridge
+        usable = is_balanced(u)  # The line search relies on Σu = 0.
         for _ in range(MAX_STEPS):
             self.job.remaining()
             aim, free = self._step(centre, ridge, tolerance), np.count_nonzero(self.side == 0)
             if not (free or is_balanced(self.a)):
-                searching = fewest < np.inf  # Whether there is a point to search from.
+                searching = usable
                 z = self._rebalanced(z if searching else aim, ridge)
                 self.side = self.sides(z)
                 continue
             side = self.sides(aim)
             changes = int(np.count_nonzero(side != self.side))
             side[side == -self.side] = 0  # A row is freed before it crosses its whole box.
-            if changes <= share * free:
+            if changes <= share * free and self._is_near_box():
                 self.side = side
                 return changes
             if searching:
@@ -80,12 +83,27 @@ class Newton:
                 length = best_step(-rates @ u, -rates @ du, rates, z, dz, self.box, STEP_TOLERANCE)
                 u, z = u + length * du, z + length * dz
             elif changes < fewest:
-                u, z, fewest = self.a, aim, changes
+                fewest = changes
+                if not usable or self._rise(u, z, aim, centre, ridge) < 0:
+                    u, z, usable = self.a, aim, True
             else:
                 searching = True
             self.side = self.sides(z) if searching else side
         self.side = first_sides
         return None
+
+    def _is_near_box(self) -> bool:
+        inside = np.clip(self.a, *self.box)
+        return bool(np.abs(self.a - inside).max() <= OVERSHOOT * np.abs(inside).max())
+
+    def _rise(self, u: Array, z: Array, aim: Array, centre: Array, ridge: Array) -> float:
+        """By how much the primal objective at a, whose z is ``aim``, exceeds that at u."""
+
+        def loss(z: Array) -> float:
+            a = np.clip(z, *self.box)
+            return ridge @ (a * (z - centre) - (a - centre) ** 2 / 2)
+
+        return loss(aim) - loss(z) - (ridge * (aim - z)) @ (self.a + u) / 2
 
     def _step(self, centre: Array, ridge: Array, tolerance: float) -> Array:
         """Move a to the optimum for the present sides, and give its z."""
