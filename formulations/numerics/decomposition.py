@@ -142,14 +142,14 @@ class Decomposition:
                 ridge, leap = FALL * max(ridge, self._floored(0).min()), leap**0.5
                 continue
             centre, violation = np.clip(newton.a, *self.box), self._violation(newton)
+            if violation < DRIFT_MARGIN * faces.drift:
+                violation = self._refresh_margin(newton)
             enough = max(STALLED, STALLED_GOALS * goal)
             if violation <= goal or last / 2 < violation < enough:
                 violation = self._refresh(newton, centre)
                 if is_balanced(self.a) and (violation <= goal or checked / 2 < violation < enough):
                     return
                 checked = violation
-            elif violation <= DRIFT_MARGIN * faces.drift:
-                self._refresh_margin(newton)
             last = violation
             if changes:
                 ridge = max(ridge / FALL, min(ridge, WIDTH_PER_VIOLATION * violation / size))
@@ -164,11 +164,12 @@ class Decomposition:
         newton.a, newton.residual = a, self.target - self.scores
         return self._violation(newton)
 
-    def _refresh_margin(self, newton: Newton) -> None:
-        """Remove the accumulated error from the rows that are near enough the margin to feel it."""
+    def _refresh_margin(self, newton: Newton) -> float:
+        """Remove the accumulated error from the rows near the margin, and give the violation."""
         near = np.abs(newton.residual - newton.b) < DRIFT_REACH * self.faces.drift
         rows, self.faces.drift = np.flatnonzero(near | (newton.side == 0)), 0.0
         newton.residual[rows] = self.target[rows] - self.K.times(newton.a, rows)
+        return self._violation(newton)
 
     def _violation(self, newton: Newton) -> float:
         """The violation, or the most that a row's score owes to its being outside the box."""

@@ -73,7 +73,10 @@ class KernelMatrix:
 
     def store(self) -> None:
         """Compute the whole matrix once, and look entries up from now on."""
-        self.whole = self.block(np.arange(self.A.shape[0]), np.arange(self.B.shape[0]))
+        if type(self.kernel) is Linear:  # One product, with no copy of a wide table.
+            self.whole = kernel_matrix(self.kernel, self.A, self.B)
+        else:
+            self.whole = self.block(np.arange(self.A.shape[0]), np.arange(self.B.shape[0]))
 
     @property
     def is_stored(self) -> bool:

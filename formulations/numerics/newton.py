@@ -80,7 +80,8 @@ class Newton:
             if searching:
                 du, dz = self.a - u, aim - z
                 rates = ridge * dz
-                length = best_step(-rates @ u, -rates @ du, rates, z, dz, self.box, STEP_TOLERANCE)
+                slope, curvature = -float(rates @ u), -float(rates @ du)
+                length = best_step(slope, curvature, rates, z, dz, self.box, STEP_TOLERANCE)
                 u, z = u + length * du, z + length * dz
             elif changes < fewest:
                 fewest = changes
