@@ -48,6 +48,8 @@ PRODUCT_ERROR, SOLVE_ERROR = 0.01, 0.3
 DRIFT_MARGIN, DRIFT_REACH = 3.0, 300.0
 # An earlier answer is a better start than the model's if the costs are within this factor.
 NEAR = 3.0
+# Its first width is this share of the logarithm of that factor.
+WARM_WIDTH = 0.03
 # Each round that fails takes the square root of the leap. Below this, the method gives up.
 LEAST_LEAP = 1.5
 MAX_ROUNDS = 50
@@ -100,7 +102,7 @@ class Decomposition:
         ratio = cost / self.cost if self.capped.any() or cost < self.cost else 1.0
         a = np.where(self.capped, self.box[0] + self.box[1], ratio * self.a)
         newton = Newton(self.faces, self.box, a, self.target - ratio * self.scores, self.job)
-        return newton, MODEL_WIDTH * abs(np.log(ratio)) / self._size(a)
+        return newton, WARM_WIDTH * abs(np.log(ratio)) / self._size(a)
 
     def _from_model(self, cost: float) -> tuple[Newton, float]:
         """A start from the low-rank model, whose hinge is smoothed less and less."""
@@ -108,9 +110,8 @@ class Decomposition:
         newton = Newton(model, self.box, zero, self.target, self.job)
         newton.side = newton.pinned.astype(int)
         rest = float(np.median(model.rest))
-        ridge = max(
-            2 / self._size(self.box[1] - self.box[0]), FIRST_RIDGE * np.median(self.K.diagonal)
-        )
+        spanning = 2 / self._size(self.box[1] - self.box[0])
+        ridge = max(spanning, FIRST_RIDGE * np.median(self.K.diagonal))
         for _ in range(MAX_ROUNDS):
             self.job.step("first guess")
             newton.run(zero, self._floored(ridge) + model.rest, UNSETTLED, 0.0)
@@ -185,9 +186,8 @@ class Decomposition:
             raise NotCertified("At so high a cost, rounding in the kernel swamps the margin.")
         terms = self.K.size_of_terms(a) + np.median(np.abs(scores))
         noise = max(noise, np.finfo(float).eps * terms)
-        return max(
-            (EXACT if self.K.is_stored else ACCURATE) * min(np.ptp(scores), 1), NOISE_MARGIN * noise
-        )
+        aim = EXACT if self.K.is_stored else ACCURATE
+        return max(aim * min(np.ptp(scores), 1), NOISE_MARGIN * noise)
 
     def _size(self, a: Array) -> float:
         """The largest α, for a row of typical weight."""

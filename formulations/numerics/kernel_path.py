@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse as sp
 
-from formulations.decision import slack
+from formulations.decision import best_intercept, slack
 from formulations.errors import NotCertified
 from formulations.features import gram
 from formulations.inputs import Array
@@ -14,14 +14,7 @@ from formulations.limits import Job, require_room
 from formulations.numerics.attempts import Units, optimise
 from formulations.numerics.cost_search import cost_for_budget
 from formulations.numerics.decomposition import Decomposition
-from formulations.numerics.fits import (
-    Classifier,
-    Fit,
-    classifier_of,
-    dual_fit,
-    least_cost,
-    training_matrix,
-)
+from formulations.numerics.fits import Fit, classifier_of, dual_fit, least_cost, training_matrix
 from formulations.numerics.gram import KernelMatrix
 from formulations.numerics.repeats import Repeats
 from formulations.numerics.standard import Standard, cones
@@ -41,14 +34,15 @@ CHECKED_ROWS = 4000
 NEIGHBOURS = 50
 
 
-def _decomposed(program: Statement, job: Job, start: Array | None) -> tuple[Array, Classifier]:
-    """α and its classifier. A named solver solves on the working set that decomposition finds."""
+def _decomposed(
+    program: Statement, K: KernelMatrix, job: Job, start: Array | None
+) -> tuple[Array, Array]:
+    """α and the scores K(αy). A named solver solves on the working set that decomposition finds."""
     data, repeats = program.data, Repeats.find(program.data)
     distinct = repeats.merged()
-    whole = K = training_matrix(program.kernel or Linear(), data)
     if distinct is not data:
-        rows = whole.A[repeats.first]
-        K = KernelMatrix(whole.kernel, rows, rows)
+        rows = K.A[repeats.first]
+        K = KernelMatrix(K.kernel, rows, rows)
     if distinct.n <= STORED_ROWS:
         K.store()
     method = Decomposition(K, distinct, job, None if start is None else repeats.totals(start))
@@ -60,8 +54,7 @@ def _decomposed(program: Statement, job: Job, start: Array | None) -> tuple[Arra
     if job.solver or job.options:
         alpha = _on_working_set(method, job)
         scores = K.times(alpha * distinct.y)
-    alpha = repeats.shared(alpha)
-    return alpha, classifier_of(whole, data, alpha, scores=scores[repeats.group])
+    return repeats.shared(alpha), scores[repeats.group]
 
 
 def _meet_budget(method: Decomposition, budget: float) -> None:
@@ -88,9 +81,10 @@ def solve_by_decomposition(program: Statement, job: Job, start: Array | None) ->
         stride = -(-data.n // CHECKED_ROWS)
         gram(kernel, data.X[::stride])
         note = f"; the kernel was checked to be semidefinite on one row in {stride}" * (stride > 1)
-    alpha, classifier = _decomposed(program, job, start)
+    K = training_matrix(kernel, data)
+    alpha, scores = _decomposed(program, K, job, start)
     solver = job.solver or ("CLARABEL" if job.options else NAME)
-    fit = dual_fit(program, alpha, solver, classifier)
+    fit = dual_fit(program, alpha, solver, classifier_of(K, data, alpha, scores=scores))
     return replace(fit, certificate=replace(fit.certificate, basis=fit.certificate.basis + note))
 
 
@@ -119,9 +113,10 @@ def _on_working_set(method: Decomposition, job: Job) -> Array:
 def solve_wide(convex: Statement, job: Job, start: Array | None) -> Answer:
     """An unedited linear primal on centred data, from its dual."""
     data, tuning, (w, b) = convex.data, convex.tuning, convex.plane
-    alpha, classifier = _decomposed(replace(convex, kernel=None), job, start)
+    alpha, scores = _decomposed(convex, KernelMatrix(Linear(), data.X, data.X), job, start)
+    slope = (alpha * data.y) @ data.X
     cost = tuning.get("cost") or least_cost(alpha, data)
-    bound = alpha.sum() - classifier.squared_norm / 2 - tuning.get("budget", 0) * cost
-    values = {w: (alpha * data.y) @ data.X, b: np.array(classifier.decision.b)}
+    bound = alpha.sum() - slope @ slope / 2 - tuning.get("budget", 0) * cost
+    values = {w: slope, b: np.array(best_intercept(scores, data))}
     duals = {"margin": alpha, "slack": cost * data.weights - alpha, "budget": np.array(cost)}
     return Answer(values, {name: duals[name] for name in duals if convex.row(name)}, bound, NAME)
