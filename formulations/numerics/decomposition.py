@@ -14,7 +14,7 @@ from formulations.limits import Job
 from formulations.numerics.faces import Faces
 from formulations.numerics.fits import kernel_noise, least_cost
 from formulations.numerics.gram import KernelMatrix
-from formulations.numerics.newton import Newton, is_balanced
+from formulations.numerics.newton import MAX_STEPS, Newton, is_balanced
 from formulations.threads import single_threaded_blas
 
 # The violation aimed for: below what counts as slack, and near rounding if products are cheap.
@@ -52,6 +52,8 @@ NEAR = 3.0
 WARM_WIDTH = 0.03
 # Each round that fails takes the square root of the leap. Below this, the method gives up.
 LEAST_LEAP = 1.5
+# On a large problem, the digits beyond `STALLED` are worth this many Newton steps a round.
+POLISHING_STEPS = 10
 MAX_ROUNDS = 50
 
 
@@ -136,9 +138,11 @@ class Decomposition:
             faces.allowed = PRODUCT_ERROR * max(width, goal)
             faces.goal = SOLVE_ERROR * max(width, violation / LEAP, goal)
             share = UNSETTLED * TIGHTENING**count
-            changes = newton.run(centre, self._floored(ridge), share, SOLVE_ERROR * goal)
+            polishing = violation < STALLED and not self.K.is_stored
+            steps = POLISHING_STEPS if polishing else MAX_STEPS
+            changes = newton.run(centre, self._floored(ridge), share, SOLVE_ERROR * goal, steps)
             if changes is None:
-                if leap < LEAST_LEAP:
+                if polishing or leap < LEAST_LEAP:
                     break
                 ridge, leap = FALL * max(ridge, self._floored(0).min()), leap**0.5
                 continue

@@ -53,7 +53,9 @@ class Newton:
         lower, upper = self.box
         return np.where((z >= upper) | self.pinned, 1, np.where(z <= lower, -1, 0))
 
-    def run(self, centre: Array, ridge: Array, share: float, tolerance: float) -> int | None:
+    def run(
+        self, centre: Array, ridge: Array, share: float, tolerance: float, steps: int = MAX_STEPS
+    ) -> int | None:
         """Step until at most a ``share`` of the free rows change side. Gives their count, or None.
 
         Whole steps are taken while that count falls, which is quick but could cycle. After that a
@@ -63,7 +65,7 @@ class Newton:
         fewest, searching, first_sides = np.inf, False, self.side
         u, z = self.a, centre + (self.residual - self.b) / ridge
         usable = is_balanced(u)  # The line search relies on Σu = 0.
-        for _ in range(MAX_STEPS):
+        for _ in range(steps):
             self.job.remaining()
             aim, free = self._step(centre, ridge, tolerance), np.count_nonzero(self.side == 0)
             if not (free or is_balanced(self.a)):
