@@ -17,6 +17,10 @@ class OutOfTime(NotCertified):
     """The time limit passed, so no other method is tried."""
 
 
+class Hopeless(NotCertified):
+    """Other methods would fail too, so the cause is sought at once."""
+
+
 def require_room(entries: int, what: str) -> None:
     """Refuse, before building it, a matrix that is too large to give to a solver."""
     if entries > MAX_ENTRIES:

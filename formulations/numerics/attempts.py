@@ -6,7 +6,7 @@ import numpy as np
 
 from formulations.errors import NotCertified
 from formulations.inputs import Array
-from formulations.limits import Job
+from formulations.limits import Hopeless, Job
 from formulations.numerics.conditioning import Conditioned, Frame
 from formulations.numerics.optimality import Evidence, examine, proves_infeasible
 from formulations.numerics.polish import polished
@@ -25,7 +25,7 @@ ZOOM = 1e-4
 NEARLY_FEASIBLE = 1e-2
 
 
-class NoSolution(NotCertified):
+class NoSolution(Hopeless):
     """The rows contradict each other. The diagnosis says how."""
 
 

@@ -46,8 +46,8 @@ def require_bounded_margin(program: Statement) -> None:
     if not program.edited and program.tuning.get("budget", 0) >= program.data.flat_slack:
         raise UnboundedMargin(
             f"A budget of {program.tuning['budget']:g} pays for always predicting one class, so "
-            f"the margin has no maximum. The budget must be below {program.data.flat_slack:g}, twice "
-            "the smaller class; budget_range(X, y) gives both ends."
+            f"the margin has no maximum. The budget must be below {program.data.flat_slack:g}, "
+            "twice the smaller class; budget_range(X, y) gives both ends."
         )
 
 

@@ -153,12 +153,14 @@ def classifier_of(
     signed, support = alpha * data.y, np.flatnonzero(alpha)
     scores = K.times(signed) if scores is None else scores
     b = best_intercept(scores, data) if b is None else b
-    decision: Decision = Expansion(K.kernel, data.X[support], signed[support], b)
-    squared_norm = max(float(signed @ scores), 0.0)
+    decision: Decision
     if type(K.kernel) is Linear:
         centre = np.zeros(data.p) if K.A is data.X else data.units[0]
         decision = Hyperplane(w := signed @ K.A, b, centre)
         squared_norm = float(w @ w)
+    else:
+        decision = Expansion(K.kernel, data.X[support], signed[support], b)
+        squared_norm = max(float(signed @ scores), 0.0)
     return Classifier(decision, scores + b, squared_norm, kernel_noise(K.diagonal, alpha, scores))
 
 

@@ -10,7 +10,7 @@ from formulations.errors import NotCertified
 from formulations.features import gram
 from formulations.inputs import Array
 from formulations.kernels import Linear, is_mercer
-from formulations.limits import Job, require_room
+from formulations.limits import Hopeless, Job, require_room
 from formulations.numerics.attempts import Units, optimise
 from formulations.numerics.cost_search import cost_for_budget
 from formulations.numerics.decomposition import Decomposition
@@ -24,8 +24,11 @@ from formulations.rows import Statement
 NAME = "DECOMPOSITION"
 # The total slack is matched to a budget to this relative error.
 BUDGET_TOLERANCE = 1e-10
-# A hard margin is sought at these multiples of 1/K(x, x); beyond them rounding swamps the margin.
+# A hard margin is sought at these multiples of 1/variance; beyond them rounding swamps the margin.
 HARD_MARGIN_COSTS = (1e2, 1e5, 1e8, 1e10)
+# Solves are slow from this multiple on, so the search gives up if slack that fell this many times
+# faster would still leave this many margins too much. A few close rows can give way at once.
+HIGH_COST, HOPEFUL, MANY_ROWS = 1e4, 3, 20
 # Up to this many rows, K takes 8 MB at most and is computed once.
 STORED_ROWS = 1000
 # A user's kernel is checked to be positive semidefinite on at most this many rows.
@@ -60,11 +63,23 @@ def _decomposed(
 def _meet_budget(method: Decomposition, budget: float) -> None:
     """Leave the method at the cost whose total slack is the budget."""
 
+    sample, tried = np.arange(0, method.data.n, 1 + method.data.n // 100), []
+    block = method.K.block(sample, sample)
+    variance = block.diagonal().mean() - block.mean()  # Of the rows, in the kernel's space.
+    unit = 1 / (max(variance, 1e-8 * method.K.diagonal.mean()) or 1)
+
     def slack_at(cost: float) -> float:
         method.at_cost(cost)
-        return float(method.data.weights @ (slack(method.decisions, method.data.y) * method.capped))
+        total = float(
+            method.data.weights @ (slack(method.decisions, method.data.y) * method.capped)
+        )
+        tried.append((cost / unit, (total - budget) / method.data.weights.mean()))
+        if len(tried) > 1 and _is_out_of_reach(*tried[-2:]):
+            refusal = NotCertified if method.K.is_stored else Hopeless
+            raise refusal(f"Even at a cost of {cost:.0e} the total slack is {total:.4g}.")
+        return total
 
-    first = method.cost or 1 / (method.K.diagonal.mean() or 1)
+    first = method.cost or unit
     if budget == 0:  # Any cost that leaves no slack gives the hard margin.
         if all(slack_at(first * factor) for factor in HARD_MARGIN_COSTS):
             raise NotCertified("No cost within reach leaves every row outside the margin.")
@@ -72,6 +87,15 @@ def _meet_budget(method: Decomposition, budget: float) -> None:
     cost = cost_for_budget(slack_at, budget, first, BUDGET_TOLERANCE)
     if cost != method.cost:
         method.at_cost(cost)
+
+
+def _is_out_of_reach(before: tuple[float, float], now: tuple[float, float]) -> bool:
+    """Whether slack, as (cost, excess over the budget), falls too slowly to meet the budget."""
+    (lower, earlier), (cost, excess) = before, now
+    if cost < max(HIGH_COST, 2 * lower):
+        return False
+    fall = (earlier - excess) * np.log(HARD_MARGIN_COSTS[-1] / cost) / np.log(cost / lower)
+    return excess - HOPEFUL * fall > MANY_ROWS
 
 
 def solve_by_decomposition(program: Statement, job: Job, start: Array | None) -> Fit:

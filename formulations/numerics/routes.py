@@ -16,9 +16,8 @@ from formulations.errors import FormulationError, NotCertified, NotConvex, TooLa
 from formulations.features import Factor, monomial_count
 from formulations.inputs import read_number
 from formulations.kernels import Linear
-from formulations.limits import DEFAULT_TIME_LIMIT, Job, OutOfTime
+from formulations.limits import DEFAULT_TIME_LIMIT, Hopeless, Job, OutOfTime
 from formulations.numerics import diagnosis
-from formulations.numerics.attempts import NoSolution
 from formulations.numerics.fits import (
     Classifier,
     Fit,
@@ -84,7 +83,7 @@ def _first_certified(program: Program, job: Job) -> Fit:
     for route in routes(program, job):
         try:
             fit = route()
-        except (OutOfTime, NoSolution):
+        except (OutOfTime, Hopeless):
             raise
         except (NotCertified, TooLarge) as error:
             failure = failure or error
@@ -138,7 +137,9 @@ def _dual_routes(program: Program, job: Job) -> Iterator[Route]:
     elif type(program.kernel) is Linear or monomial_count(program.kernel, data.p) <= WIDE:
         yield primal
     else:
-        yield from (decomposed, primal, whole)
+        yield from (decomposed, primal)
+        if data.n <= 2 * SMALL_DUAL:  # Beyond that it takes minutes to fail in the same way.
+            yield whole
 
 
 def _whole_dual(program: Program, job: Job) -> Fit:

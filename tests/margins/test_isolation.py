@@ -108,3 +108,8 @@ def test_progress_goes_to_standard_error(capsys):
     fm.svc(X, y, cost=1).solve(progress=True)
     printed = capsys.readouterr()
     assert (printed.out, "Solving" in printed.err) == ("", True)
+
+
+def test_a_hopeless_kernel_budget_is_refused_on_the_trend_of_its_slack():
+    with pytest.raises(fm.NotCertified, match="total slack is"):
+        fm.svm(*sample(n=6000, p=1), kernel=fm.Radial(1), budget=50).solve()
