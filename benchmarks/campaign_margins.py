@@ -1,7 +1,8 @@
 """Generated margin problems, from easy to absurd, with every answer judged from outside.
 
-An unedited program's answer is proved by weak duality in high precision. An edited one is a
-well-scaled problem in disguise (other units, an offset), whose value a hand-written program gives.
+An unedited program's answer is proved by weak duality in high precision, or failing that (if
+it is linear) compared with a hand-written program. An edited one is a well-scaled problem in
+disguise (other units, an offset), whose value a hand-written program gives.
 """
 
 import warnings
@@ -14,7 +15,7 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 import formulations as fm
-from benchmarks.references import by_hand, least_slack, lower_bound
+from benchmarks.references import by_hand, in_units, least_slack, lower_bound
 from formulations import edits
 from formulations.limits import OutOfTime
 
@@ -102,6 +103,8 @@ def _unedited(rng: np.random.Generator) -> Problem:
         slack, budget = shortfall[shortfall > AGREEMENT / 2].sum(), tuning.get("budget", np.inf)
         primal = solution.M**-2 / 2 + tuning.get("cost", 0) * slack
         lower = lower_bound(X, y, solution, kernel if chosen else "linear", gamma, **tuning)
+        if primal > lower * (1 + AGREEMENT) and not chosen:  # α in float64 may prove too little.
+            lower = in_units(base, y, scale, primal, **tuning)
         return slack <= budget + AGREEMENT * max(1, budget) and primal <= lower * (1 + AGREEMENT)
 
     return Problem(f"{kernel} {trait} {units} {tuning}", program, is_right, refusal)

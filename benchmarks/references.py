@@ -32,7 +32,7 @@ def by_hand(
     loss = edit["radius"] * cp.norm(w, edit.get("dual_norm", 2)) if "radius" in edit else 0
     rows = [(y[:, None] * X) @ w + y * b - loss >= 1 - xi]
     ratio = edit.get("l1_ratio", 0)
-    objective = ratio * cp.norm1(w) + (1 - ratio) * cp.sum_squares(w) / 2
+    objective = ratio * cp.norm1(w) + (1 - ratio) * cp.sum_squares(w / edit.get("units", 1)) / 2
     if cost is None:
         rows.append(cp.sum(xi) <= budget)
     else:
@@ -54,6 +54,19 @@ def by_hand(
         if np.isinf(value) or max(np.max(row.violation()) for row in rows) < 1e-8:
             return value
     return problem.solve("SCS", eps=1e-10)
+
+
+def in_units(
+    base: np.ndarray, y: np.ndarray, units: np.ndarray, size: float, **tuning: float
+) -> float:
+    """The optimal value on ``base * units``, found on ``base`` by a change of variables.
+
+    ``size`` is a guess at the value, which only sets the scale.
+    """
+    reach = units * np.sqrt(size)
+    shrink = np.minimum(reach, 1)
+    cost = tuning["cost"] / size if "cost" in tuning else None
+    return size * by_hand(base * shrink, y, cost, tuning.get("budget", 0), units=reach / shrink)
 
 
 def lower_bound(

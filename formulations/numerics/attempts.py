@@ -1,6 +1,6 @@
 """Solving a standard problem: condition, run the solver, polish, examine, and try again."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from formulations.errors import NotCertified
 from formulations.inputs import Array
 from formulations.limits import Hopeless, Job
 from formulations.numerics.conditioning import Conditioned, Frame
+from formulations.numerics.highs import LinearRows, minimise
 from formulations.numerics.optimality import Evidence, examine, proves_infeasible
 from formulations.numerics.polish import polished
 from formulations.numerics.solvers import run_solver
@@ -18,11 +19,13 @@ from formulations.numerics.standard import Point, Standard
 ATTEMPTS, PATIENCE, MISJUDGED = 12, 4, 1e-6
 # Errors, from small to large. Rounding error ends the polishing. An accurate point ends the
 # attempts, and an acceptable one is taken when they run out. A close one is worth correcting.
-EXACT, ACCURATE, ACCEPTABLE, CLOSE = 1e-11, 1e-8, 5e-7, 1e-6
+EXACT, ACCURATE, ACCEPTABLE, CLOSE = 1e-11, 1e-8, 5e-7, 1e-4
 # The size of a correction, in conditioned units.
 ZOOM = 1e-4
 # A solver that stops further from feasibility than this has not done its part: no polishing.
 NEARLY_FEASIBLE = 1e-2
+# Up to this many matrix entries, a failure is followed by a simplex search for a contradiction.
+SIMPLEX_ENTRIES = 200_000
 
 
 class NoSolution(Hopeless):
@@ -73,8 +76,8 @@ def optimise(problem: Standard, units: Units, job: Job) -> Optimum:
         conditioned = Conditioned(problem, frame)
         local = conditioned.problem
         raw = run_solver(conditioned.for_solver(), job, thorough=attempt > 0)
-        if frame.origin is None and proves_infeasible(local, raw.z):
-            raise NoSolution("The rows contradict each other.")
+        if frame.origin is None:
+            _refuse_if_infeasible(local, raw.z)
         point, evidence = _best_of(local, [raw])
         if EXACT < evidence.error <= CLOSE:
             point, evidence = _best_of(local, [point, _closer(local, point, job)])
@@ -90,8 +93,28 @@ def optimise(problem: Standard, units: Units, job: Job) -> Optimum:
         ended = conditioned.restore(raw).x
         frame = Frame(units.scale) if frame is units.first else units.around(problem, ended)
     if best is None or least > ACCEPTABLE:
+        if problem.A.nnz <= SIMPLEX_ENTRIES:
+            natural = Conditioned(problem, Frame(units.scale)).problem
+            _refuse_if_infeasible(natural, _contradiction(natural, job))
         raise NotCertified(f"{job.solver or 'CLARABEL'} came no closer than {least:.1e}.")
     return best
+
+
+def _contradiction(problem: Standard, job: Job) -> Array:
+    """The multipliers of the linear rows that come nearest to proving them infeasible.
+
+    The simplex method gives these to rounding error, where the other solvers can be vague.
+    """
+    row = np.arange(len(problem.b))
+    box = -1.0 * (row < problem.cones.zero), 1.0 * (row < problem.linear_rows)
+    balanced = [LinearRows(problem.A.T, 0, 0)]
+    vertex = minimise(problem.b, balanced, box, np.arange(0), 0.0, replace(job, options={}))
+    return vertex.x if vertex else np.zeros(len(row))
+
+
+def _refuse_if_infeasible(problem: Standard, z: Array) -> None:
+    if proves_infeasible(problem, z):
+        raise NoSolution("No solution lies within reach of float64.")
 
 
 def _closer(problem: Standard, point: Point, job: Job) -> Point:

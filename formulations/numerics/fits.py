@@ -57,7 +57,9 @@ def primal_fit(
     alpha = np.maximum(alpha, 0) if alpha.shape == (data.n,) else np.full(data.n, np.nan)
     noise = 0.0
     if isinstance(data.features, Factor):
-        noise = kernel_noise(squared_norms(data.X + centre), np.nan_to_num(alpha), scores)
+        noise = kernel_noise(
+            squared_norms(data.X + centre), np.nan_to_num(alpha), scores + values[b]
+        )
 
     M, fits = _width(found.squared_norm), []
     if scaling is not None:
@@ -123,10 +125,10 @@ def _quickest(plane: Hyperplane) -> Decision:
     return plane
 
 
-def kernel_noise(diagonal: Array, alpha: Array, scores: Array) -> float:
+def kernel_noise(diagonal: Array, alpha: Array, decisions: Array) -> float:
     """The relative error in decision values from rounding each K(x, z) ≤ √(K(x, x) K(z, z))."""
     lengths = np.sqrt(np.abs(diagonal))
-    worst = np.max(lengths / np.maximum(np.abs(scores), 1))
+    worst = np.max(lengths / np.maximum(np.abs(decisions), 1))
     return float(np.finfo(float).eps * worst * np.linalg.norm(alpha * lengths))
 
 
@@ -161,20 +163,13 @@ def classifier_of(
     else:
         decision = Expansion(K.kernel, data.X[support], signed[support], b)
         squared_norm = max(float(signed @ scores), 0.0)
-    return Classifier(decision, scores + b, squared_norm, kernel_noise(K.diagonal, alpha, scores))
+    return Classifier(
+        decision, scores + b, squared_norm, kernel_noise(K.diagonal, alpha, scores + b)
+    )
 
 
-def dual_fit(
-    program: Statement,
-    alpha: Array,
-    solver: str,
-    classifier: Classifier,
-    squared_norm: float | None = None,
-) -> Fit:
-    """Judge α for an unedited dual: the classifier's primal objective bounds it from above.
-
-    ``squared_norm`` is αᵀQα, if the classifier was not made from α.
-    """
+def dual_fit(program: Statement, alpha: Array, solver: str, classifier: Classifier) -> Fit:
+    """Judge α for an unedited dual: the classifier's primal objective bounds it from above."""
     data, tuning, symbols = program.data, program.tuning, program.symbols
     eps = slack(classifier.decisions, data.y)
     total, bound, violation = float(data.weights @ eps), classifier.squared_norm / 2, 0.0
@@ -187,19 +182,14 @@ def dual_fit(
     duals = {"box": eps, "balance": np.array(classifier.decision.b)}
     duals["nonnegative"] = np.maximum(data.y * classifier.decisions - 1, 0)
     answer = Answer(values, duals, bound, solver, "a primal point, checked in float64")
-    return edited_dual_fit(program, answer, classifier, squared_norm, violation)
+    return edited_dual_fit(program, answer, classifier, violation)
 
 
 def edited_dual_fit(
-    program: Statement,
-    answer: Answer,
-    classifier: Classifier,
-    squared_norm: float | None = None,
-    violation: float = 0.0,
+    program: Statement, answer: Answer, classifier: Classifier, violation: float = 0.0
 ) -> Fit:
     """Judge an answer to any dual by its rows and the answer's own bound."""
-    squared_norm = classifier.squared_norm if squared_norm is None else squared_norm
-    point = Evaluation(program, answer.values, squared_norm)
+    point = Evaluation(program, answer.values, classifier.squared_norm)
     certificate = point.certificate(answer.bound, answer.basis, max(violation, classifier.noise))
     decision, decisions = classifier.decision, classifier.decisions
     alpha, M = answer.values[program.symbols["alpha"]], _width(classifier.squared_norm)

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.optimize import Bounds, LinearConstraint, milp
 
-from formulations.errors import NotCertified, UnsupportedSolver
+from formulations.errors import UnsupportedSolver
 from formulations.inputs import Array
 from formulations.limits import Job
 from formulations.numerics.attempts import NoSolution, Optimum, Units, optimise
 from formulations.numerics.conditioning import Conditioned
+from formulations.numerics.highs import LinearRows, Vertex, minimise
 from formulations.numerics.standard import Compiled, Point, Standard, cones
 
 # The search ends when no other choice can be better by this share of the objective.
@@ -44,7 +44,7 @@ class _Master:
         self.A = problem.A.tocsr() @ self.unit[: ends[0]]
         linear = np.arange(problem.linear_rows)
         lower = np.where(linear < problem.cones.zero, problem.b[linear], -np.inf)
-        self.rows = [LinearConstraint(self.A[linear], lower, problem.b[linear])]
+        self.rows = [LinearRows(self.A[linear], problem.b[linear], lower)]
         first = 0
         for columns, most in counts:
             self.limit(self.unit[self.switches[first : first + len(columns)]].sum(axis=0), most)
@@ -54,7 +54,7 @@ class _Master:
             self.touch_squares(np.full(len(problem.c), value))
 
     def limit(self, rows: Any, upper: Any) -> None:
-        self.rows.append(LinearConstraint(rows, ub=upper))
+        self.rows.append(LinearRows(rows, upper))
 
     def touch_squares(self, x: Array) -> None:
         """height ≥ P(x̄x - ½x̄²), the tangent at x̄."""
@@ -79,28 +79,20 @@ class _Master:
         """Bound each counted entry over the relaxation, which by now holds an objective cut."""
         for position, column in enumerate(self.counted):
             direction = self.unit[[column]].toarray()[0]
-            ends = [self._run(sign * direction, [], None, job) for sign in (1, -1)]
-            if any(end.status not in (0, 2) for end in ends):
-                raise NotCertified("An entry that nonzeros() counts is unbounded; bound it.")
-            self.reach[position] = 1.001 * max(abs(end.fun or 0) for end in ends)
+            ends = [self._run(sign * direction, [], np.arange(0), job) for sign in (1, -1)]
+            values = [abs(end.bound) for end in ends if end is not None]
+            self.reach[position] = 1.001 * max(values, default=0)
 
-    def propose(self, job: Job) -> Any:
+    def propose(self, job: Job) -> Vertex | None:
         entries = self.unit[self.counted]
         room = self.unit[self.switches].multiply(self.reach[:, None])
-        links = [LinearConstraint(sign * entries - room, ub=0) for sign in (1, -1)]
-        integrality = np.isin(np.arange(len(self.cost)), np.r_[self.integers, self.switches])
-        return self._run(self.cost, links, integrality, job)
+        links = [LinearRows(sign * entries - room, 0) for sign in (1, -1)]
+        return self._run(self.cost, links, np.r_[self.integers, self.switches], job)
 
-    def _run(self, cost: Array, links: list[Any], integrality: Array | None, job: Job) -> Any:
+    def _run(self, cost: Array, links: list[LinearRows], whole: Array, job: Job) -> Vertex | None:
         lower, upper = np.full((2, len(cost)), [[-np.inf], [np.inf]])
         lower[self.heights], lower[self.switches], upper[self.switches] = 0, 0, 1
-        options = {"time_limit": job.remaining(), "mip_rel_gap": INTEGER_GAP} | job.options
-        rows, bounds = [*self.rows, *links], Bounds(lower, upper)
-        result = milp(
-            cost, constraints=rows, integrality=integrality, bounds=bounds, options=options
-        )
-        job.remaining()
-        return result
+        return minimise(cost, [*self.rows, *links], (lower, upper), whole, INTEGER_GAP, job)
 
 
 def optimise_integers(compiled: Compiled, units: Units, job: Job) -> Optimum:
@@ -141,13 +133,11 @@ def optimise_integers(compiled: Compiled, units: Units, job: Job) -> Optimum:
             master.exclude(on)
         job.step(f"{len(seen)} choices of integers solved")
         result = master.propose(job)
-        if result.status == 2:  # No other choice beats the best.
+        if result is None:  # No other choice beats the best.
             bound = best_value - INTEGER_GAP * abs(best_value) if best else np.inf
             break
-        if result.status != 0:
-            raise NotCertified(f"HIGHS stopped early: {result.message}")
         whole, on = np.round(result.x[integers]), result.x[master.switches] > 0.5
-        bound = result.mip_dual_bound
+        bound = result.bound
     if best is None:
         raise NoSolution("No choice of the integers satisfies the rows.")
     return Optimum(conditioned.restore(best), conditioned.offset + conditioned.weight * bound)

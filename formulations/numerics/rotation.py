@@ -1,4 +1,4 @@
-"""An unedited linear program with more columns than rows, solved in the span of its rows."""
+"""An unedited linear program on rotated columns: fewer if it is wide, and never collinear."""
 
 from dataclasses import replace
 
@@ -13,12 +13,11 @@ from formulations.rows import Statement
 
 
 def can_rotate(program: Statement) -> bool:
-    data = program.data
-    return not program.edited and not sp.issparse(data.X) and data.p > 2 * data.n
+    return not program.edited and not sp.issparse(program.data.X)
 
 
 def solve_rotated(program: Statement, job: Job) -> Answer:
-    """With Xᵀ = QR and w = Qv, the program in v has the n columns of Rᵀ, and the same optimum.
+    """With Xᵀ = QR and w = Qv, the program in v has the columns of Rᵀ, and the same optimum.
 
     Sorting the columns by size and pivoting keeps the small ones accurate beside the large, which
     the kernel matrix XXᵀ does not.

@@ -118,9 +118,10 @@ def _primal_routes(program: Program, job: Job) -> Iterator[Route]:
             yield partial(judged, solve_wide, job.memory.get("alpha"))
         if can_merge(convex):
             yield partial(judged, solve_merged)
-        if can_rotate(convex):
-            yield partial(judged, solve_rotated)
-    yield partial(judged, solve_whole)
+    methods: list[Callable[..., Any]] = [solve_whole]
+    if job.presolve and can_rotate(convex):
+        methods.insert(0 if data.p > 2 * data.n else 1, solve_rotated)
+    yield from (partial(judged, method) for method in methods)
 
 
 def _dual_routes(program: Program, job: Job) -> Iterator[Route]:
@@ -168,6 +169,6 @@ def _through_primal(program: Program, job: Job) -> Fit:
         K = training_matrix(primal.data.features.kernel, program.data)
         classifier = classifier_of(K, program.data, fit.alpha)
         return dual_fit(program, fit.alpha, fit.answer.solver, classifier)
-    w = (fit.alpha * primal.y) @ primal.data.centred.X
+    # The primal's certificate has shown that w = Σαyx to rounding, so αᵀQα = ‖w‖².
     classifier = Classifier(fit.decision, fit.decisions, fit.evaluation.squared_norm)
-    return dual_fit(program, fit.alpha, fit.answer.solver, classifier, float(w @ w))
+    return dual_fit(program, fit.alpha, fit.answer.solver, classifier)

@@ -64,7 +64,7 @@ def test_a_method_that_returns_a_wrong_point_is_refused(monkeypatch):
 
     monkeypatch.setattr(routes, "solve_whole", dishonest)
     with pytest.raises(fm.NotCertified, match="gap"):
-        fm.svc(X, y, cost=1).solve()
+        fm.svc(X, y, cost=1).solve(presolve=False)
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
