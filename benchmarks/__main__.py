@@ -18,7 +18,7 @@ class Suite(StrEnum):
 
 
 def main(
-    suite: Annotated[Suite | None, typer.Argument(help="Run one suite, not both.")] = None,
+    suite: Annotated[Suite | None, typer.Argument(help="Run one suite, not all.")] = None,
     full: Annotated[bool, typer.Option("--full", help="Run the full grid.")] = False,
     only: Annotated[str, typer.Option(help="Run the cases whose name has this text.")] = "",
     seed: Annotated[int, typer.Option(help="Seed of the generated data.")] = 0,
