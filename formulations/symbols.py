@@ -31,7 +31,7 @@ class Gram(cp.Constant):
     """The n x n matrix Q of the dual, computed only if its value is asked for."""
 
     def __init__(self, n: int, compute: Callable[[], Array]) -> None:
-        self._compute: Callable[[], Any] = float
+        self._compute: Callable[[], Any] = float  # CVXPY reads the value while it initialises.
         super().__init__(0.0, name="Q")
         self._compute, self._shape = compute, (n, n)
 

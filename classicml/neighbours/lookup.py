@@ -94,7 +94,7 @@ def _bin(column: np.ndarray, bins: int) -> tuple[np.ndarray, np.ndarray, np.ndar
     order = np.argsort(column)
     ordered = column[order]
     quantiles = (1 - np.cos(np.pi * np.arange(bins) / bins)) / 2
-    edges = np.append(ordered[(quantiles * len(column)).astype(np.intp)], np.nan)
+    edges = np.append(ordered[(quantiles * len(column)).astype(np.intp)], np.float64("nan"))
     firsts, ends = np.searchsorted(ordered, edges), np.searchsorted(ordered, edges, side="right")
     cuts = np.unique(np.concatenate([firsts, ends[ends - firsts > 1], [len(column)]]))
     codes = np.empty(len(column), dtype=np.uint16)
