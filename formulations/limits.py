@@ -1,7 +1,7 @@
 """The bounds on a solve: its size, its time, and the report of its progress."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from formulations.errors import NotCertified, TooLarge
@@ -46,6 +46,20 @@ class Job:
     bar: Any = None
     memory: dict[str, Any] = field(default_factory=dict)
     started: float = field(default_factory=time.monotonic)
+
+    @property
+    def running(self) -> str:
+        """The solver that is given continuous programs."""
+        return self.solver or "CLARABEL"
+
+    @property
+    def wants_solver(self) -> bool:
+        """Whether the user named a solver or its settings, so that no other method may finish."""
+        return bool(self.solver or self.options)
+
+    def by_default(self) -> "Job":
+        """The same clock with the default solver, for work that only assists."""
+        return replace(self, solver=None, options={})
 
     def remaining(self) -> float:
         """The seconds left. Raises if there are none."""

@@ -48,7 +48,7 @@ def table(seed, n, p, kind="plain"):
 
 def decomposed(program, start=None, **settings):
     """The fast path alone, so that no fallback hides its failure."""
-    fit = kernel_path.solve_by_decomposition(program, Job(**settings), start)
+    fit = kernel_path.solve_by_decomposition(program, Job(memory={"alpha": start}, **settings))
     assert fit.certificate.passed
     return fm.Solution(program, fit)
 

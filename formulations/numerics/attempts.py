@@ -1,6 +1,6 @@
 """Solving a standard problem: condition, run the solver, polish, examine, and try again."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -56,8 +56,7 @@ class Units:
         scale[self.normed] = np.minimum(
             scale[self.normed], np.abs(x[self.normed]).max(initial=0) or np.inf
         )
-        size = abs(x @ (problem.P @ x)) / 2 + abs(problem.c @ x)
-        return Frame(np.maximum(scale, np.abs(x)), objective=size or np.inf)
+        return Frame(np.maximum(scale, np.abs(x)), objective=problem.size(x) or np.inf)
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,8 @@ def optimise(problem: Standard, units: Units, job: Job) -> Optimum:
             least = evidence.error
         if least <= ACCURATE:
             break
-        if not (patience := patience - (examine(local, raw).size > MISJUDGED)):
+        patience -= local.size(raw.x) > MISJUDGED
+        if not patience:
             break
         job.step(f"attempt {attempt + 1} ended at an error of {evidence.error:.0e}")
         ended = conditioned.restore(raw).x
@@ -96,7 +96,7 @@ def optimise(problem: Standard, units: Units, job: Job) -> Optimum:
         if problem.A.nnz <= SIMPLEX_ENTRIES:
             natural = Conditioned(problem, Frame(units.scale)).problem
             _refuse_if_infeasible(natural, _contradiction(natural, job))
-        raise NotCertified(f"{job.solver or 'CLARABEL'} came no closer than {least:.1e}.")
+        raise NotCertified(f"{job.running} came no closer than {least:.1e}.")
     return best
 
 
@@ -108,7 +108,7 @@ def _contradiction(problem: Standard, job: Job) -> Array:
     row = np.arange(len(problem.b))
     box = -1.0 * (row < problem.cones.zero), 1.0 * (row < problem.linear_rows)
     balanced = [LinearRows(problem.A.T, 0, 0)]
-    vertex = minimise(problem.b, balanced, box, np.arange(0), 0.0, replace(job, options={}))
+    vertex = minimise(problem.b, balanced, box, np.arange(0), 0.0, job.by_default())
     return vertex.x if vertex else np.zeros(len(row))
 
 

@@ -53,14 +53,14 @@ def require_bounded_margin(program: Statement) -> None:
 
 def explain(program: Program, job: Job, failure: NotCertified) -> FormulationError:
     """The confirmed cause of a failure, or else `NotCertified` with advice."""
-    plain = replace(job, solver=None, options={}, presolve=True)
+    plain = job.by_default()
     try:
         cause = _edited_cause(program, plain) if program.edited else _unedited_cause(program, plain)
     except OutOfTime:
         raise
     except (NotCertified, TooLarge):
         cause = None
-    other = "leave out solver= to use CLARABEL, " if job.solver not in (None, "CLARABEL") else ""
+    other = "leave out solver= to use CLARABEL, " if job.running != "CLARABEL" else ""
     return cause or NotCertified(
         f"{failure} An answer needs 1e-6. To help, {other}standardise the columns (scaling matters "
         "most with a polynomial kernel), or use a less extreme cost or budget. If you edited the "
@@ -187,8 +187,8 @@ def _edited_cause(program: Program, job: Job) -> FormulationError | None:
     titles = ", ".join(row.title for row in rows)
     kind = Infeasible
     if not any(row.edited for row in rows) and "margin" in names:
-        kind, hulls = BudgetTooSmall, meeting_hulls(convex.data, job)
-        if hulls is not None and convex.tuning.get("budget") == 0:
+        kind, hard = BudgetTooSmall, convex.tuning.get("budget") == 0
+        if hard and (hulls := meeting_hulls(convex.data, job)) is not None:
             return NotSeparable(
                 "The classes are not separable, with or without the edits: the convex hulls of "
                 f"their rows meet, at the rows in positions {hulls.tolist()}. Allow slack.",

@@ -99,7 +99,7 @@ def optimise_integers(compiled: Compiled, units: Units, job: Job) -> Optimum:
     """The best choice of integers and non-zero entries, and the continuous optimum there."""
     if not compiled.standard.is_separable:
         raise UnsupportedSolver("Integer variables need a sum of squares; edit primal() instead.")
-    continuous = replace(job, solver=None, options={})
+    continuous = job.by_default()
     integers = np.concatenate([np.arange(0), *compiled.integers])
     relaxed = optimise(compiled.standard, units, continuous)
     frame = units.around(compiled.standard, relaxed.point.x)

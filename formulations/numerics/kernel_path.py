@@ -37,9 +37,7 @@ CHECKED_ROWS = 4000
 NEIGHBOURS = 50
 
 
-def _decomposed(
-    program: Statement, K: KernelMatrix, job: Job, start: Array | None
-) -> tuple[Array, Array]:
+def _decomposed(program: Statement, K: KernelMatrix, job: Job) -> tuple[Array, Array]:
     """α and the scores K(αy). A named solver solves on the working set that decomposition finds."""
     data, repeats = program.data, Repeats.find(program.data)
     distinct = repeats.merged()
@@ -48,13 +46,14 @@ def _decomposed(
         K = KernelMatrix(K.kernel, rows, rows)
     if distinct.n <= STORED_ROWS:
         K.store()
+    start = job.memory.get("alpha")
     method = Decomposition(K, distinct, job, None if start is None else repeats.totals(start))
     if "cost" in program.tuning:
         method.at_cost(program.tuning["cost"])
     else:
         _meet_budget(method, program.tuning["budget"])
     alpha, scores = method.alpha, method.scores
-    if job.solver or job.options:
+    if job.wants_solver:
         alpha = _on_working_set(method, job)
         scores = K.times(alpha * distinct.y)
     return repeats.shared(alpha), scores[repeats.group]
@@ -98,16 +97,16 @@ def _is_out_of_reach(before: tuple[float, float], now: tuple[float, float]) -> b
     return excess - HOPEFUL * fall > MANY_ROWS
 
 
-def solve_by_decomposition(program: Statement, job: Job, start: Array | None) -> Fit:
-    """An unedited dual. ``start`` is its α at another cost or budget."""
+def solve_by_decomposition(program: Statement, job: Job) -> Fit:
+    """An unedited dual."""
     data, kernel, note = program.data, program.kernel or Linear(), ""
     if not is_mercer(kernel):
         stride = -(-data.n // CHECKED_ROWS)
         gram(kernel, data.X[::stride])
         note = f"; the kernel was checked to be semidefinite on one row in {stride}" * (stride > 1)
     K = training_matrix(kernel, data)
-    alpha, scores = _decomposed(program, K, job, start)
-    solver = job.solver or ("CLARABEL" if job.options else NAME)
+    alpha, scores = _decomposed(program, K, job)
+    solver = job.running if job.wants_solver else NAME
     fit = dual_fit(program, alpha, solver, classifier_of(K, data, alpha, scores=scores))
     return replace(fit, certificate=replace(fit.certificate, basis=fit.certificate.basis + note))
 
@@ -134,10 +133,10 @@ def _on_working_set(method: Decomposition, job: Job) -> Array:
     return alpha
 
 
-def solve_wide(convex: Statement, job: Job, start: Array | None) -> Answer:
+def solve_wide(convex: Statement, job: Job) -> Answer:
     """An unedited linear primal on centred data, from its dual."""
     data, tuning, (w, b) = convex.data, convex.tuning, convex.plane
-    alpha, scores = _decomposed(convex, KernelMatrix(Linear(), data.X, data.X), job, start)
+    alpha, scores = _decomposed(convex, KernelMatrix(Linear(), data.X, data.X), job)
     slope = (alpha * data.y) @ data.X
     cost = tuning.get("cost") or least_cost(alpha, data)
     bound = alpha.sum() - slope @ slope / 2 - tuning.get("budget", 0) * cost

@@ -67,8 +67,7 @@ def examine(problem: Standard, point: Point) -> Evidence:
     curved = curvature > 0
     gap += np.sum(r[curved] ** 2 / (2 * curvature[curved]))
     gap += r[~curved] @ np.maximum(np.abs(x[~curved]), 1)
-    size = abs(x @ Px) / 2 + abs(problem.c @ x)
-    return Evidence(float(excess.max(initial=0)), float(gap), float(size))
+    return Evidence(float(excess.max(initial=0)), float(gap), problem.size(x))
 
 
 def proves_infeasible(problem: Standard, z: Array) -> bool:

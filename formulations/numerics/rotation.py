@@ -7,7 +7,7 @@ import scipy.linalg
 import scipy.sparse as sp
 
 from formulations.centring import centred
-from formulations.limits import Job
+from formulations.limits import Job, require_room
 from formulations.numerics.whole import Answer, solve_whole
 from formulations.rows import Statement
 
@@ -23,6 +23,7 @@ def solve_rotated(program: Statement, job: Job) -> Answer:
     the kernel matrix XXᵀ does not.
     """
     data = program.data
+    require_room(data.n * min(data.n, data.p), "The rotated program")
     order = np.argsort(-np.abs(data.X).max(axis=0))
     Q, R, pivots = scipy.linalg.qr(data.X[:, order].T, mode="economic", pivoting=True)
     rotated = program.on_columns(R.T[np.argsort(pivots)])

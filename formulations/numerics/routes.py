@@ -109,13 +109,13 @@ def _primal_routes(program: Program, job: Job) -> Iterator[Route]:
     _require_convex(convex)
     data = convex.data
 
-    def judged(method: Callable[..., Any], *arguments: Any) -> Fit:
-        answer = method(convex, job, *arguments)
+    def judged(method: Callable[..., Any]) -> Fit:
+        answer = method(convex, job)
         return primal_fit(stated, convex, scaling, answer, program.data.units[0])
 
     if job.presolve:
-        if data.p > WIDE and not (program.edited or job.solver or job.options):
-            yield partial(judged, solve_wide, job.memory.get("alpha"))
+        if data.p > WIDE and not (program.edited or job.wants_solver):
+            yield partial(judged, solve_wide)
         if can_merge(convex):
             yield partial(judged, solve_merged)
     methods: list[Callable[..., Any]] = [solve_whole]
@@ -129,11 +129,11 @@ def _dual_routes(program: Program, job: Job) -> Iterator[Route]:
     if program.edited:
         yield partial(_edited_dual, program, job)
         return
-    data, named = program.data, bool(job.solver or job.options)
+    data = program.data
     whole = partial(_whole_dual, program, job)
     primal = partial(_through_primal, program, job)
-    decomposed = partial(solve_by_decomposition, program, job, job.memory.get("alpha"))
-    if not job.presolve or (named and data.n <= SMALL_DUAL):
+    decomposed = partial(solve_by_decomposition, program, job)
+    if not job.presolve or (job.wants_solver and data.n <= SMALL_DUAL):
         yield from (whole, primal)
     elif type(program.kernel) is Linear or monomial_count(program.kernel, data.p) <= WIDE:
         yield primal

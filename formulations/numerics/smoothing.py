@@ -109,7 +109,7 @@ class SmoothedHinge:
             return np.linalg.solve(hessian, -gradient)
         size, room = hessian.max(), self.problem.b - self.problem.A @ self.x
         model = replace(self.problem, P=sp.coo_array(hessian / size), c=gradient / size, b=room)
-        point = run_solver(model, replace(job, solver=None, options={}))
+        point = run_solver(model, job.by_default())
         if not self.feasible and proves_infeasible(model, point.z):
             raise NoSolution("The rows on the coefficients contradict each other.")
         return point.x

@@ -183,7 +183,7 @@ def solver_name(solver: Any) -> str:
 
 def run_solver(problem: Standard, job: Job, thorough: bool = False) -> Point:
     """Whatever the job's solver ends on, whichever status it reports. NaN becomes zero."""
-    name = job.solver or "CLARABEL"
+    name = job.running
     point = _SOLVERS[name](import_module(name.lower()), problem, job, thorough)
     return Point(*(_finite(part) for part in (point.x, point.s, point.z)))
 

@@ -50,6 +50,10 @@ class Standard:
     def objective(self, x: Array) -> float:
         return float(x @ (self.P @ x / 2 + self.c) + self.offset)
 
+    def size(self, x: Array) -> float:
+        """What the objective's two terms add up to when they do not cancel."""
+        return float(abs(x @ (self.P @ x)) / 2 + abs(self.c @ x))
+
 
 @dataclass(frozen=True)
 class Point:

@@ -47,7 +47,7 @@ class Answer:
 def solve_whole(program: Statement, job: Job) -> Answer:
     compiled = Compiled(program)
     problem, units = compiled.standard, natural_units(compiled)
-    solver, basis = job.solver or "CLARABEL", Answer.basis
+    solver, basis = job.running, Answer.basis
     if compiled.integers or compiled.counts:
         if job.solver not in (None, "HIGHS"):
             raise UnsupportedSolver(f"{job.solver} takes no integer variables. Use HIGHS.")
