@@ -17,7 +17,7 @@ from joblib import Parallel, delayed
 import formulations as fm
 from benchmarks.references import by_hand, in_units, least_slack, lower_bound
 from formulations import edits
-from formulations.limits import OutOfTime
+from formulations.core.limits import OutOfTime
 
 OUTCOMES = ("right", "rightly refused", "not certified", "out of time", "wrong")
 # The certificate's 1e-6 is on M, which is 2e-6 on ½‖w‖².

@@ -15,7 +15,7 @@ import formulations as fm
 from benchmarks import margins
 from benchmarks.harness import Case, Contender
 from classicml import SupportVectorClassifier, SupportVectorMachine
-from formulations.numerics.gram import KernelMatrix
+from formulations.kernels.products import KernelMatrix
 
 Table = tuple[Any, np.ndarray]
 # The positions of the support vectors, their coefficients αy, and the intercept.

@@ -4,36 +4,23 @@
 >>> fm.mmc([[0], [1], [3], [4]], ["no", "no", "yes", "yes"]).solve().M
 1.0
 
-Names load on first use, so that ``formulations.threads`` can be had without CVXPY.
+Names load on first use, so that ``formulations.core.threads`` can be had without CVXPY.
 """
 
-import sys
 from importlib import import_module
 from importlib.util import find_spec
-from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from formulations._api import *  # noqa: F403
+else:
 
-_BUILDERS = ("mmc", "svc", "svm")
-
-
-class _Package(ModuleType):
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(name: str) -> object:
         if name.startswith("_") and name != "__all__":
             raise AttributeError(name)
-        if name not in _BUILDERS and find_spec(f"formulations.{name}"):
+        if find_spec(f"formulations.{name}"):
             return import_module(f"formulations.{name}")
         return getattr(import_module("formulations._api"), name)
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        # Importing the file svc.py would otherwise hide the function svc.
-        if not (name in _BUILDERS and isinstance(value, ModuleType)):
-            super().__setattr__(name, value)
-
-    def __dir__(self) -> list[str]:
-        return list(self.__all__)
-
-
-sys.modules[__name__].__class__ = _Package
+    def __dir__() -> list[str]:
+        return list(__getattr__("__all__"))

@@ -1,8 +1,8 @@
 """The public names of the package."""
 
 import formulations.edits as edits
-from formulations.budgets import budget_range
-from formulations.certificate import Certificate
+from formulations.problems.budgets import budget_range
+from formulations.certificate.results import Certificate
 from formulations.comparing import compare, path
 from formulations.errors import (
     BudgetTooSmall,
@@ -13,18 +13,20 @@ from formulations.errors import (
     NotConvex,
     NotSeparable,
     TooLarge,
+    Unbounded,
     UnboundedMargin,
     UnsupportedSolver,
 )
-from formulations.kernels import Linear, Polynomial, Radial
-from formulations.mmc import mmc
-from formulations.numerics.solvers import installed_solvers
+from formulations.kernels.functions import Linear, Polynomial, Radial
+from formulations.problems.mmc import mmc
+from formulations.solving.conic.solvers import installed_solvers
+from formulations.problems.blank import classifier, detector, regressor
 from formulations.program import Program
-from formulations.rows import Row
+from formulations.core.rows import Row
 from formulations.solution import Solution
-from formulations.svc import svc
-from formulations.svm import svm
-from formulations.symbols import nonzeros
+from formulations.problems.svc import svc
+from formulations.problems.svm import svm
+from formulations.core.symbols import nonzeros
 
 __all__ = [
     "BudgetTooSmall",
@@ -42,15 +44,19 @@ __all__ = [
     "Row",
     "Solution",
     "TooLarge",
+    "Unbounded",
     "UnboundedMargin",
     "UnsupportedSolver",
     "budget_range",
+    "classifier",
     "compare",
+    "detector",
     "edits",
     "installed_solvers",
     "mmc",
     "nonzeros",
     "path",
+    "regressor",
     "svc",
     "svm",
 ]

@@ -21,10 +21,10 @@ import numpy as np
 import pandas as pd
 
 from formulations.errors import NotApplicable
-from formulations.inputs import read_number
-from formulations.kernels import Linear
+from formulations.core.inputs import read_number
+from formulations.kernels.functions import Linear
 from formulations.program import Program
-from formulations.symbols import nonzeros
+from formulations.core.symbols import nonzeros
 
 __all__ = [
     "L1",

@@ -34,7 +34,21 @@ class NotSeparable(BudgetTooSmall):
     """No hard margin exists. ``rows`` holds positions of observations whose convex hulls meet."""
 
 
-class UnboundedMargin(FormulationError):
+class Unbounded(FormulationError):
+    """The objective can be improved without end.
+
+    Attributes
+    ----------
+    variables : list
+        The names of the variables that run away.
+    """
+
+    def __init__(self, message: str, variables: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.variables = list(variables)
+
+
+class UnboundedMargin(Unbounded):
     """The rows allow a classifier that ignores the features, so the margin has no maximum."""
 
 
@@ -55,4 +69,4 @@ class TooLarge(FormulationError):
 
 
 class NotApplicable(FormulationError, ValueError):
-    """An edit or a method has no meaning on this program."""
+    """An edit, a verb or a quantity has no meaning for this program."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,29 +10,32 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 import pandas as pd
-from cvxpy.atoms.affine.add_expr import AddExpression
-from cvxpy.lin_ops.lin_utils import get_id
+from numpy.typing import ArrayLike
 
-from formulations import admission, render
-from formulations.convexify import convexify
-from formulations.data import Data
+from formulations.core import admission
+from formulations.core.cvxpy_api import renumber
+from formulations.core.inputs import Array, Kernel, Matrix, dense
+from formulations.core.model import Dual, Primal
+from formulations.core.rows import Row, Statement
+from formulations.core.trees import Node, walk
+from formulations.derive.convexify import convex_form
+from formulations.derive.duality import other_side
+from formulations.derive.export import exported
 from formulations.errors import NotApplicable
-from formulations.kernels import Kernel, dense
-from formulations.numerics.routes import new_job, solve
-from formulations.numerics.standard import plain
-from formulations.rows import Row, Statement
-from formulations.solution import Solution
-from formulations.symbols import Points
-from formulations.trees import Node, fresh, rewrite, walk
+from formulations.kernels.functions import Linear
+from formulations.printing import render
+from formulations.solution import Solution, solved
+from formulations.solving.plan import new_job
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Program(Statement):
-    """An immutable optimisation problem with named rows, as `mmc`, `svc` and `svm` build it.
+    """An immutable optimisation problem with named rows and a declared decision function.
 
     Its symbols are attributes: ``beta``, ``beta0``, ``M``, ``eps`` and ``C`` as printed; ``w``,
     ``b``, ``eps`` and ``cost`` in a convex primal; ``alpha`` in the dual. A primal also has ``f``,
-    the decision values. ``X``, ``y`` (coded as -1 and +1) and ``weights`` are read-only arrays.
+    the decision values. ``X``, ``y`` (two classes are coded as -1 and +1) and ``weights`` are
+    read-only arrays.
 
     Examples
     --------
@@ -42,26 +45,13 @@ class Program(Statement):
     array([1., 0.])
     """
 
-    @classmethod
-    def of(cls, data: Data, rows: list[Row], kernel: Kernel | None = None) -> Program:
-        """The program with these rows. Its symbols are their named leaves."""
-        nodes = list(walk(row.item for row in rows))
-        symbols = {node.name(): node for node in nodes if not node.args and node._name}
-        if "X" in symbols:
-            sums = (node for node in nodes if isinstance(node, AddExpression))
-            symbols["f"] = next(s for s in sums if any(n is symbols["X"] for n in walk([s])))
-        if "M" in symbols:  # Every edit of this program shares the variables of its convex form.
-            shapes = {"w": data.p, "b": (), "t": ()}
-            symbols |= {f"_{name}": cp.Variable(shape, name) for name, shape in shapes.items()}
-        return cls(data, tuple(rows), symbols, kernel)
-
     # Looking things up
 
     def __getattr__(self, name: str) -> Any:
         symbols = self.__dict__.get("symbols", {})
         if name in symbols:
             return symbols[name]
-        own = ", ".join(sorted(symbol for symbol in symbols if not symbol.startswith("_")))
+        own = ", ".join(sorted(symbols))
         raise AttributeError(
             f"This program has no {name!r}; its symbols are {own}. beta, beta0 and M belong to "
             "the printed forms; w and b to convex(); f and eps to primal(); alpha to dual()."
@@ -71,32 +61,40 @@ class Program(Statement):
         return [*super().__dir__(), *self.symbols]
 
     @property
-    def X(self) -> Any:
+    def X(self) -> Matrix:
         return self.data.X
 
     @property
-    def y(self) -> Any:
+    def y(self) -> Array:
+        if self.data.target.kind == "none":
+            raise NotApplicable("A detector has no target y.")
         return self.data.y
 
     @property
-    def weights(self) -> Any:
+    def weights(self) -> Array:
         return self.data.weights
 
-    def column(self, name: Any) -> pd.Series:
-        """A copy of one column of ``side``, or else of the user's X."""
-        side, inputs = self.data.side, self.data.inputs
+    @property
+    def kernel(self) -> Kernel:
+        return self.model.X.kernel or Linear()
+
+    def column(self, name: Hashable) -> pd.Series:
+        """A copy of one column of ``side``, or else of X."""
+        data, side = self.data, self.data.side
         if side is not None and name in side.columns:
             return side[name].copy()
         try:
-            position = inputs.position_of(name)
+            position = data.position_of(name)
         except KeyError as error:
             others = "Nothing was passed as side=." if side is None else f"side has {list(side)}."
             raise KeyError(f"{error.args[0]} {others}") from None
-        return pd.Series(dense(inputs.X[:, [position]])[:, 0], inputs.index, name=name)
+        return pd.Series(dense(data.X[:, [position]])[:, 0], data.index, name=name)
 
-    def sign_of(self, label: Any) -> float:
-        """How one of the user's labels is coded in ``y``: -1 or +1."""
+    def sign_of(self, label: Hashable) -> float:
+        """How one of the user's two labels is coded in ``y``: -1 or +1."""
         classes = self.data.classes.tolist()
+        if len(classes) != 2:
+            raise NotApplicable("Labels are coded as -1 and +1 only where there are two.")
         if label not in classes:
             raise ValueError(f"There is no class {label!r}; this program separates {classes}.")
         return 2.0 * classes.index(label) - 1
@@ -117,38 +115,37 @@ class Program(Statement):
                 return row
         raise KeyError(f"No row {key!r}. The rows are {', '.join(r.title for r in self.rows)}.")
 
-    def coef(self, column: Any) -> cp.Expression:
+    def coef(self, column: Hashable) -> cp.Expression:
         """The entry of ``beta`` or ``w`` for a column, given by name or position."""
-        self._require_primal("coefficients")
-        if self.data.features is not None:
+        model = self._primal_model("coefficients")
+        if model.X.kernel:
             raise NotApplicable("With a nonlinear kernel, no coefficient belongs to a column.")
-        return self.plane[0][self.data.position_of(column)]
+        return model.slope[self.data.position_of(column)]
 
-    def at(self, points: Any) -> cp.Expression:
-        """The decision values at new points, in the units of ``f``.
+    def at(self, points: ArrayLike | Matrix) -> cp.Expression:
+        """The decision values at new points, in the units of ``f``."""
+        return self._primal_model("decision values").at(self.data.read_query(points))
 
-        In a kernel primal, the points join the basis when a row that uses them is added.
-        """
-        self._require_primal("decision values")
-        inputs, features = self.data.read_query(points), self.data.features
-        slope, intercept = self.plane
-        return intercept + Points(inputs, features(inputs) if features else inputs) @ slope
-
-    def total_slack(self, label: Any = None) -> cp.Expression:
+    def total_slack(self, label: Hashable = None) -> cp.Expression:
         """The weighted sum of ``eps`` over one class, or over all observations."""
-        self._require_primal("slack variables")
-        if "eps" not in self.symbols:
-            raise NotApplicable("A hard margin has no slack. Use svc, which has.")
+        self._primal_model("slack variables")
+        eps = self.symbols.get("eps")
+        if eps is None or eps.shape != (self.data.n,) or not self.uses(eps):
+            raise NotApplicable(
+                "This program has no slack variable: no row holds an eps with an entry for each "
+                "observation. A hard margin has none, and svc has."
+            )
         if label is None:
-            return self.data.sum(self.eps)
+            return self.data.sum(eps)
         members = np.flatnonzero(self.y == self.sign_of(label))
         if self.data.weighted:
-            return cp.Constant(self.data.weights[members], "weight") @ self.eps[members]
-        return cp.sum(self.eps[members])
+            return cp.Constant(self.data.weights[members], "weight") @ eps[members]
+        return cp.sum(eps[members])
 
-    def _require_primal(self, what: str) -> None:
-        if self.is_dual:
+    def _primal_model(self, what: str) -> Primal:
+        if not isinstance(self.model, Primal):
             raise NotApplicable(f"The dual has no {what}. Call primal() first.")
+        return self.model
 
     # Editing
 
@@ -177,49 +174,39 @@ class Program(Statement):
         else:
             item = admission.penalty(self, item)
         new = replace(old, item=item, edited=True, tight=False)
-        rows = [new if row is old else row for row in self.rows]
-        return admission.with_points_in_basis(self.with_rows(rows))
+        return self.with_rows(new if row is old else row for row in self.rows)
 
     def _appended(self, name: str, item: Node) -> Program:
         if not isinstance(name, str) or not name:
             raise TypeError(f"A row's name must be a non-empty string, but is {name!r}.")
         if name in self:
             raise ValueError(f"There is already a row {name!r}. Use replace, or another name.")
-        rows = [*self.rows, Row(name, None, item, edited=True)]
-        return admission.with_points_in_basis(self.with_rows(rows))
+        return self.with_rows([*self.rows, Row(name, None, item, edited=True)])
 
     # Other forms
 
     def convex(self) -> Program:
         """The equivalent convex program in ``w``, ``b`` and ``eps``, with the edits so far."""
-        return convexify(self)[0] if self.is_printed else self
+        return convex_form(self)[0]
 
     def dual(self) -> Program:
-        """The dual of an unedited primal. A dual returns itself."""
-        return self if self.is_dual else self._other_side
+        """The Lagrangian dual of the convex form, derived from its rows. A dual returns itself."""
+        return self if isinstance(self.model, Dual) else self._other_side
 
     def primal(self) -> Program:
-        """The convex primal of an unedited dual, over a factor of K. A primal returns itself."""
-        return self._other_side if self.is_dual else self
+        """The convex primal of a dual, derived from its rows. A primal returns itself."""
+        return self._other_side if isinstance(self.model, Dual) else self
 
     @cached_property
     def _other_side(self) -> Program:
-        from formulations.duality import other_side  # It calls the builders, which import this.
-
-        return other_side(self)
+        return other_side(self.convex())
 
     def to_cvxpy(self) -> cp.Problem:
         """The rows as an independent problem with labelled constraints.
 
         A printed program is not DCP; export ``convex()`` to solve it with CVXPY alone.
         """
-        copies = {variable: fresh(variable, variable.attributes) for variable in self.variables}
-
-        def copy(item: Node) -> Node:
-            return rewrite(item, lambda node: copies[node] if node in copies else plain(node))
-
-        constraints = [copy(row.item).set_label(row.name) for row in self.constraint_rows]
-        return cp.Problem(copy(self.goal), constraints)
+        return exported(self)
 
     # Solving
 
@@ -230,7 +217,7 @@ class Program(Statement):
         time_limit: float | None = None,
         progress: bool = False,
         **options: Any,
-    ) -> Solution:
+    ) -> Solution[Program]:
         """Return a certified solution, or raise a `FormulationError` that says why not.
 
         Parameters
@@ -240,7 +227,7 @@ class Program(Statement):
             with integer variables.
         presolve : bool
             Whether a fast method may first find the rows that matter. With False, the solver is
-            given the whole program.
+            given the whole program as it is stated.
         time_limit : float, optional
             Seconds; 600 by default.
         progress : bool
@@ -249,7 +236,7 @@ class Program(Statement):
             Settings for the solver, under its own names.
         """
         with new_job(solver, presolve, time_limit, progress, options) as job:
-            return Solution(self, solve(self, job))
+            return solved(self, job)
 
     # Showing
 
@@ -280,4 +267,4 @@ class Program(Statement):
         self.__dict__.update(state)
         for node in walk([*(row.item for row in self.rows), *self.symbols.values()]):
             if isinstance(node, cp.Variable | cp.Parameter | cp.Constraint):
-                node.id = get_id()
+                renumber(node)

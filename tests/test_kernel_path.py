@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from sklearn.svm import SVC
 
 import formulations as fm
-from formulations.limits import Job, OutOfTime
+from formulations.core.limits import Job, OutOfTime
 from formulations.numerics import faces, gram, kernel_path, low_rank, routes
-from formulations.numerics.gram import KernelMatrix
-from formulations.numerics.solvers import installed_solvers
+from formulations.kernels.products import KernelMatrix
+from formulations.solving.conic.solvers import installed_solvers
 
 TILED = {"kernel_path.STORED_ROWS": 0, "gram.TILE_ENTRIES": 256, "gram.TILE_COLUMNS": 16}
 ITERATIVE = TILED | {"faces.SMALL_FACE": 4, "faces.ROWS_PER_STEP": 1, "low_rank.RANK": 8}

@@ -12,7 +12,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, SpinnerColumn, TimeElapsedColumn
 
-from formulations.notation import printable
+from formulations.printing.notation import printable
 
 # The width of output that goes to a file or a pipe.
 PIPED_WIDTH = 120

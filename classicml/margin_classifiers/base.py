@@ -17,8 +17,8 @@ import formulations as fm
 from classicml.margin_classifiers.kernels import Precomputed
 from classicml.margin_classifiers.multiclass import contests, votes
 from classicml.margin_classifiers.parameters import EditParameters
-from formulations.data import Data
-from formulations.inputs import Array, Matrix, read_matrix, read_side, read_vector, read_weights
+from formulations.core.data import Data
+from formulations.core.inputs import Array, Matrix, read_matrix, read_side, read_vector, read_weights
 
 Builder = Callable[[Data], fm.Program]
 

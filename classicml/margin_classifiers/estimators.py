@@ -8,7 +8,7 @@ import formulations as fm
 from classicml.margin_classifiers.base import Builder, MarginClassifier
 from classicml.margin_classifiers.kernels import Precomputed, make_kernel
 from classicml.margin_classifiers.parameters import refusing_bare_c
-from formulations.inputs import TWO_MEANINGS, Array, Matrix
+from formulations.core.inputs import TWO_MEANINGS, Array, Matrix
 
 Edits = Mapping[str, Callable[[fm.Program], fm.Program] | None] | None
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from formulations.inputs import Array
+from formulations.core.inputs import Array
 
 # A decision value this near zero is a drawn contest; rounding would otherwise pick the winner.
 DRAW = 1e-9

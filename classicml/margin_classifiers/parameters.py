@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar, cast
 
 from sklearn.base import BaseEstimator
 
-from formulations.inputs import refuse_bare_c
+from formulations.core.inputs import refuse_bare_c
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 

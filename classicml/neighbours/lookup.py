@@ -5,7 +5,7 @@ from scipy.sparse import csr_array
 
 from classicml.distances import Gower, Hamming, Manhattan, Metric
 from classicml.neighbours.screens import Scorer, Screen, rounding_factor
-from formulations.threads import thread_map
+from formulations.core.threads import thread_map
 
 # More bins tighten the bound, which each column loosens, and make a larger table for each query.
 POINTS_PER_BIN = 800

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from formulations.threads import thread_map
+from formulations.core.threads import thread_map
 
 # Values that a thread handles at a time: enough to repay the hand-over, and a few megabytes.
 VALUES_AT_ONCE = 2**18

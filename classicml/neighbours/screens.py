@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 from classicml.distances import TERMS_AT_ONCE, Euclidean, Manhattan, Metric
 from classicml.neighbours.neighbourhood import EPSILON
 from classicml.neighbours.points import row_chunks
-from formulations.threads import thread_map
+from formulations.core.threads import thread_map
 
 # Points that give the centre and the unit. Any centre and unit are valid; these only help.
 SAMPLE_SIZE = 101

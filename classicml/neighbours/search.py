@@ -14,7 +14,7 @@ from classicml.neighbours.neighbourhood import Neighbourhood, tie_tolerance
 from classicml.neighbours.points import Points
 from classicml.neighbours.screens import ProductScreen, Screen
 from classicml.neighbours.tree import Tree
-from formulations.threads import cores, thread_map
+from formulations.core.threads import cores, thread_map
 
 # Preparing a tree or a screen costs about as much as this many queries without one.
 QUERIES_WORTH_PREPARING = 16

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
-from formulations.notation import printable
+from formulations.printing.notation import printable
 
 # Okabe and Ito's palette for colour-blind readers. Markers and dashes differ too.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442")

@@ -10,7 +10,7 @@ import formulations as fm
 from classicml.textbook.claims import MARGIN_CLAIMS, NEIGHBOUR_CLAIMS, Claim
 from classicml.textbook.findings import Finding, shown
 from classicml.textbook.published import available_cases
-from formulations.numerics.solvers import solver_name
+from formulations.solving.conic.solvers import solver_name
 
 
 def verify(

@@ -14,7 +14,7 @@ from joblib import Parallel, delayed
 import classicml as cm
 import formulations as fm
 from formulations.edits import Robust, Sign
-from formulations.kernels import dense
+from formulations.kernels.functions import dense
 from tests.margins.support import SOLVERS, close, sample
 
 X, y = sample(n=500)
@@ -97,7 +97,7 @@ def test_what_cannot_fit_is_refused_before_it_is_built():
 
 
 def test_the_limit_spares_the_fast_path(monkeypatch):
-    monkeypatch.setattr("formulations.limits.MAX_ENTRIES", 1000)
+    monkeypatch.setattr("formulations.core.limits.MAX_ENTRIES", 1000)
     program = fm.svc(X, y, cost=1)
     assert Sign({1: 1})(program).solve().w[1] == 0
     with pytest.raises(fm.TooLarge, match="1,500 entries"):

@@ -7,7 +7,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from classicml import KNNRegressor
-from formulations.threads import cores, single_threaded_blas, thread_map
+from formulations.core.threads import cores, single_threaded_blas, thread_map
 
 
 def blas_threads():

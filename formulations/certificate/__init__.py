@@ -1,0 +1,1 @@
+"""The check that every answer passes, whichever method proposed it."""

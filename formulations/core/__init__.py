@@ -1,0 +1,1 @@
+"""What every stage shares: rows, the declared model, data, and access to CVXPY."""

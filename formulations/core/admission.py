@@ -1,0 +1,82 @@
+"""What happens to an edit on its way into a program, so that it means what it seems to."""
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+
+from formulations.core.cvxpy_api import Objective, reshape
+from formulations.core.model import Primal
+from formulations.core.rows import Statement
+from formulations.core.symbols import Table
+from formulations.core.trees import N, Node, euclidean, rewrite
+from formulations.errors import NotApplicable
+
+# A variable with one of these names would be taken for the decision function of another form.
+RESERVED = ("beta", "beta0", "w", "b", "alpha")
+
+
+def constraint(program: Statement, item: object) -> cp.Constraint:
+    if not isinstance(item, cp.Constraint):
+        raise TypeError(f"Expected one CVXPY constraint, such as p.eps <= 1, not {type(item)}.")
+    return _admitted(program, item)
+
+
+def objective(program: Statement, item: object) -> Objective:
+    if not isinstance(item, cp.Minimize | cp.Maximize):
+        raise TypeError(f"Expected cp.Minimize(...) or cp.Maximize(...), not {type(item)}.")
+    return _admitted(program, item)
+
+
+def penalty(program: Statement, item: object) -> cp.Expression:
+    if not (isinstance(item, cp.Expression) and item.is_scalar()):
+        raise TypeError("A penalty must be a scalar CVXPY expression, such as cp.norm1(p.w).")
+    return _admitted(program, item)
+
+
+def _admitted(program: Statement, item: N) -> N:
+    """Refuse foreign symbols and NaN, and give the training data its own names."""
+    model = program.model
+    tables = [program.data.y_symbol, *([] if model.X.kernel else [model.X])]
+
+    def rule(node: Node) -> cp.Expression | None:
+        if isinstance(node, cp.Variable):
+            _require_own(program, node)
+        if type(node) is not cp.Constant:
+            return None
+        if not np.isfinite(node.value.data if sp.issparse(node.value) else node.value).all():
+            raise ValueError("The row holds NaN or infinity. To set no bound, leave the row out.")
+        return next((table for table in tables if _same(table, node)), None)
+
+    admitted = rewrite(item, rule)
+    if isinstance(model, Primal) and model.X.kernel and _reads_entries(admitted, model):
+        raise NotApplicable(
+            "With a nonlinear kernel, w lives in the kernel's space and has no entries. A row may "
+            "use it through f, at(points), cp.norm(w) and cp.sum_squares(w)."
+        )
+    return admitted
+
+
+def _require_own(program: Statement, variable: cp.Variable) -> None:
+    name = variable.name()
+    if name in (*RESERVED, *program.symbols) and variable is not program.symbols.get(name):
+        raise ValueError(
+            f"The variable {name!r} is not this program's. Take symbols from the program that "
+            "you are editing, and give your own variables other names."
+        )
+
+
+def _same(table: Table, constant: cp.Constant) -> bool:
+    first, second = table.array, constant.value
+    alike = table.shape == constant.shape and sp.issparse(first) == sp.issparse(second)
+    return alike and not (first != second).sum()
+
+
+def _reads_entries(node: Node, model: Primal) -> bool:
+    """Whether the node uses the slope other than in decision values and its Euclidean norm."""
+    if (table := model.scored(node)) is not None:
+        return table.kernel is None
+    if norm := euclidean(node):
+        inside = norm[0].args[0] if isinstance(norm[0], reshape) else norm[0]
+        if inside is model.slope:
+            return False
+    return node is model.slope or any(_reads_entries(arg, model) for arg in node.args)

@@ -1,0 +1,69 @@
+"""The decision function that a program declares. Nothing else says what its variables mean."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+import cvxpy as cp
+
+from formulations.core.cvxpy_api import MulExpression
+from formulations.core.inputs import Matrix
+from formulations.core.symbols import Points
+from formulations.core.trees import Node
+
+
+@dataclass(frozen=True, eq=False)
+class Primal:
+    """f(x) = intercept + x·slope, where x stands for its coordinates in the kernel's space.
+
+    With several classes, the slope has a column and the intercept an entry for each.
+    """
+
+    X: Points
+    slope: cp.Variable
+    intercept: cp.Variable
+
+    @cached_property
+    def f(self) -> cp.Expression:
+        """The decision values of the observations."""
+        return self.intercept + self.X @ self.slope
+
+    def at(self, points: Matrix) -> cp.Expression:
+        """The decision values of other rows."""
+        return self.intercept + Points("points", points, self.X.kernel) @ self.slope
+
+    def scored(self, node: Node) -> Points | None:
+        """The table of rows, if the node is its product with the slope."""
+        if type(node) is MulExpression and node.args[1] is self.slope:
+            return node.args[0] if isinstance(node.args[0], Points) else None
+        return None
+
+    @property
+    def declared(self) -> dict[str, cp.Expression]:
+        """The symbols that a program has even if no row uses them."""
+        slope, intercept = self.slope, self.intercept
+        return {slope.name(): slope, intercept.name(): intercept, "X": self.X, "f": self.f}
+
+    @cached_property
+    def at_unit_margin(self) -> tuple["Primal", cp.Variable]:
+        """The model in w and b of the convex form, and t = 1/M. All edits share these."""
+        w, b = cp.Variable(self.slope.shape, "w"), cp.Variable(self.intercept.shape, "b")
+        return Primal(self.X, w, b), cp.Variable((), "t")
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: self.__dict__[name] for name in self.__dataclass_fields__}
+
+
+@dataclass(frozen=True, eq=False)
+class Dual:
+    """f(x) = b + Σᵢ coefficientsᵢ K(x, xᵢ), where the rows determine b through stationarity."""
+
+    X: Points
+    coefficients: cp.Expression
+
+    @property
+    def declared(self) -> dict[str, cp.Expression]:
+        return {variable.name(): variable for variable in self.coefficients.variables()}
+
+
+Model: TypeAlias = Primal | Dual

@@ -1,0 +1,1 @@
+"""Kernel functions, their coordinates, and products with their matrices."""

@@ -1,0 +1,188 @@
+"""Products with a kernel matrix, computed in cache-sized tiles on all cores and seldom stored."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from formulations.kernels.features import kernel_matrix
+from formulations.core.inputs import Array, Kernel, Matrix
+from formulations.kernels.functions import Linear, Polynomial, Radial, is_mercer, squared_norms
+from formulations.core.threads import thread_map
+
+# A tile has about this many entries, and at most this many columns; it stays in a core's cache.
+TILE_ENTRIES, TILE_COLUMNS = 2**17, 1024
+# Expanding ‖x - z‖² into products loses γ‖x‖² units of rounding in the exponent. Up to these
+# sizes of γ‖x‖², that is harmless in float32 (which only proposes) and in float64.
+SINGLE_REACH, DOUBLE_REACH = 1e3, 1e5
+# exp is slow where it underflows, as is arithmetic on the result, so exponents stop here.
+LEAST_EXPONENT = {np.dtype(np.float32): -50.0, np.dtype(np.float64): -230.0}
+# A power is taken by tiles only if it is within this many digits of 1, in float32 and in float64.
+SINGLE_DIGITS, DOUBLE_DIGITS = 20, 150
+# Rows beyond reach go through the kernel's own formula; all rows do, if more than this share are.
+MOST_FAR = 0.05
+# The centre of the rows is the median of about this many.
+CENTRE_SAMPLE = 256
+
+ALL = slice(None)
+
+
+class KernelMatrix:
+    """K between the rows of A and the rows of B.
+
+    For the built-in kernels on dense data, a tile is one matrix product of *lifted* rows followed
+    by exp or a power: -γ‖x - z‖² = (2γx, -γ‖x‖², 1)·(z, 1, -γ‖z‖²).
+    """
+
+    def __init__(self, kernel: Kernel, A: Matrix, B: Matrix) -> None:
+        self.kernel, self.A, self.B = kernel, A, B
+        self.lifted: dict[Any, tuple[Array, Array]] = {}
+        self.whole: Array | None = None
+        self.far, self.reach = np.arange(0), 0.0
+        if sp.issparse(A) or sp.issparse(B) or not (len(A) and len(B)):
+            return
+        if type(kernel) is Radial:
+            self._lift_radial(kernel.gamma)
+        elif type(kernel) is Polynomial:
+            self._lift_polynomial(kernel)
+
+    def _lift_radial(self, gamma: float) -> None:
+        middle = np.median(self.B[:: 1 + len(self.B) // CENTRE_SAMPLE], axis=0)
+        A, B = self.A - middle, self.B - middle
+        a, b = gamma * squared_norms(A), gamma * squared_norms(B)
+        far = np.flatnonzero(a > DOUBLE_REACH)
+        if len(far) <= MOST_FAR * len(A):
+            self.far, self.reach = far, max(a.max(), b.max())
+            left = np.column_stack([2 * gamma * A, -a, np.ones(len(A))])
+            self._keep(left, np.column_stack([B, np.ones(len(B)), -b]), self.reach < SINGLE_REACH)
+
+    def _lift_polynomial(self, kernel: Polynomial) -> None:
+        left = np.column_stack([kernel.gamma * self.A, np.full(len(self.A), kernel.coef0)])
+        right = np.column_stack([self.B, np.ones(len(self.B))])
+        largest = np.sqrt(squared_norms(left).max()) * np.sqrt(squared_norms(right).max())
+        digits = kernel.degree * np.log10(largest + np.finfo(float).tiny)
+        if digits <= DOUBLE_DIGITS:
+            self._keep(left, right, abs(digits) < SINGLE_DIGITS)
+
+    def _keep(self, left: Array, right: Array, single: bool) -> None:
+        self.lifted[np.float64] = left, right
+        if single:
+            self.lifted[np.float32] = left.astype(np.float32), right.astype(np.float32)
+
+    def store(self) -> None:
+        """Compute the whole matrix once, and look entries up from now on."""
+        if type(self.kernel) is Linear:  # One product, with no copy of a wide table.
+            self.whole = kernel_matrix(self.kernel, self.A, self.B)
+        else:
+            self.whole = self.block(np.arange(self.A.shape[0]), np.arange(self.B.shape[0]))
+
+    @property
+    def is_stored(self) -> bool:
+        return self.whole is not None
+
+    @property
+    def is_cheap(self) -> bool:
+        """Whether a product with all of K is too quick to be worth any cache or float32."""
+        return self.is_stored or (type(self.kernel) is Linear and sp.issparse(self.A))
+
+    def _operands(self, dtype: Any) -> tuple[Matrix, Matrix]:
+        return self.lifted.get(dtype) or self.lifted.get(np.float64) or (self.A, self.B)
+
+    def _tile(self, left: Matrix, right: Matrix) -> Array:
+        if not self.lifted:
+            return kernel_matrix(self.kernel, left, right)
+        tile = left @ right.T
+        if isinstance(self.kernel, Polynomial):
+            power = tile * tile if self.kernel.degree > 1 else tile
+            for _ in range(int(self.kernel.degree) - 2):
+                power *= tile
+            return power
+        if -4 * self.reach < (least := LEAST_EXPONENT[tile.dtype]):
+            np.maximum(tile, least, out=tile)
+        return np.exp(tile, out=tile)
+
+    def _map(self, function: Callable[[slice], Any], parts: list[slice]) -> list[Any]:
+        """Apply ``function`` to strips of rows. A user's kernel is called from one thread."""
+        with np.errstate(over="ignore", invalid="ignore"):  # In far rows, which are replaced.
+            if is_mercer(self.kernel):
+                return thread_map(function, parts)
+            return [function(part) for part in parts]
+
+    def _mended(self, tile: Array, rows: Array, columns: Array) -> Array:
+        """The tile, with its far rows from the kernel's own formula."""
+        if self.far.size and (far := np.flatnonzero(np.isin(rows, self.far))).size:
+            tile[far] = self.kernel(self.A[rows[far]], self.B[columns])
+        return tile
+
+    def block(self, rows: Array, columns: Array) -> Array:
+        """K[rows, columns]."""
+        if self.whole is not None:
+            return self.whole.take(rows, 0).take(columns, 1)
+        left, right = self._operands(np.float64)
+        left, right, out = left[rows], right[columns], np.empty((len(rows), len(columns)))
+
+        def fill(strip: slice) -> None:
+            out[strip] = self._tile(left[strip], right)
+
+        self._map(fill, strips(0, len(rows), _height(len(columns))))
+        return self._mended(out, rows, columns)
+
+    def lower_strips(self, rows: Array, first: int, height: int) -> list[Array]:
+        """K[rows, rows] from row ``first`` on, in float32 strips that end at the diagonal."""
+        left, right = (operand[rows] for operand in self._operands(np.float32))
+
+        def strip_of(strip: slice) -> Array:
+            tile = self._tile(left[strip], right[: strip.stop])
+            tile = self._mended(tile, rows[strip], rows[: strip.stop])
+            return tile.astype(np.float32, copy=False)
+
+        return self._map(strip_of, strips(first, len(rows), height))
+
+    def times(self, a: Array, rows: Any = ALL, dtype: Any = np.float64) -> Array:
+        """K[rows] @ a, touching only the columns where a is not zero."""
+        if self.whole is not None:
+            return (self.whole @ a)[rows]
+        if type(self.kernel) is Linear:
+            return (self.A @ (a @ self.B))[rows]
+        rows, columns = np.arange(self.A.shape[0])[rows], np.flatnonzero(a)
+        left, right = self._operands(dtype)
+        right, factors = right[columns], a[columns].astype(left.dtype)
+        parts = [(part, right[part]) for part in strips(0, len(columns), TILE_COLUMNS)]
+        out = np.zeros(len(rows))
+
+        def fill(strip: slice) -> None:
+            chosen = left[rows[strip]]
+            for part, points in parts:
+                tile = self._mended(self._tile(chosen, points), rows[strip], columns[part])
+                out[strip] += np.dot(tile, factors[part])
+
+        self._map(fill, strips(0, len(rows) if parts else 0, _height(len(columns))))
+        return out
+
+    def size_of_terms(self, a: Array) -> float:
+        """The size that rounding errors in K @ a are relative to, in a typical row."""
+        return float(np.sqrt(np.abs(self.diagonal) @ a**2 * np.abs(self.diagonal).mean()))
+
+    @cached_property
+    def diagonal(self) -> Array:
+        """K(x, x) for each row of A."""
+        kernel, A = self.kernel, self.A
+        if type(kernel) is Radial:
+            return np.ones(A.shape[0])
+        if type(kernel) is Linear:
+            return squared_norms(A)
+        if type(kernel) is Polynomial:
+            return (kernel.coef0 + kernel.gamma * squared_norms(A)) ** int(kernel.degree)
+        parts = (A[strip] for strip in strips(0, A.shape[0], _height(TILE_COLUMNS)))
+        return np.concatenate([kernel_matrix(kernel, part, part).diagonal() for part in parts])
+
+
+def strips(first: int, end: int, height: int) -> list[slice]:
+    """Consecutive slices that cover range(first, end)."""
+    return [slice(top, min(top + height, end)) for top in range(first, end, height)]
+
+
+def _height(width: int) -> int:
+    return TILE_ENTRIES // max(1, min(width, TILE_COLUMNS))

@@ -1,0 +1,1 @@
+"""What only a margin has: its width, its slack, and why a budget can fail."""

@@ -1,1 +1,0 @@
-"""The numerical machinery. Its methods only propose; the certificate decides."""

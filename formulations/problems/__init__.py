@@ -1,0 +1,1 @@
+"""The formulations: their rows, and nothing else."""

@@ -1,0 +1,64 @@
+"""The support vector machine: the dual of the support vector classifier, with a kernel."""
+
+from typing import Any
+
+import cvxpy as cp
+
+from formulations.core.data import Data
+from formulations.core.inputs import Kernel, check_budget_or_cost
+from formulations.kernels.functions import Linear, check_kernel
+from formulations.program import Program
+from formulations.core.rows import Row
+from formulations.core.model import Dual
+from formulations.kernels.gram import Gram
+
+
+def svm(
+    X: Any,
+    y: Any,
+    *,
+    kernel: Kernel = Linear(),  # noqa: B008 (a frozen dataclass)
+    budget: float | None = None,
+    cost: float | None = None,
+    sample_weight: Any = None,
+    side: Any = None,
+    **unknown: Any,
+) -> Program:
+    """The classifier f(x) = b + Σ αᵢ yᵢ K(x, xᵢ) with the widest margin in the kernel's space.
+
+    Parameters
+    ----------
+    kernel : Linear, Polynomial, Radial or callable
+        A callable takes two tables and returns the matrix of K between their rows.
+    X, y, budget, cost, sample_weight, side
+        As for `svc`. ``budget=0`` is the hard margin.
+
+    Examples
+    --------
+    >>> from formulations import Polynomial
+    >>> X, y = [[-1, -1], [-1, 1], [1, -1], [1, 1]], [-1, 1, 1, -1]
+    >>> svm(X, y, kernel=Polynomial(2), budget=0).solve().alpha.round(6)
+    array([0.125, 0.125, 0.125, 0.125])
+    """
+    check_budget_or_cost(budget, cost, unknown)
+    return dual(Data.read(X, y, sample_weight, side), check_kernel(kernel), budget, cost)
+
+
+def dual(data: Data, kernel: Kernel | None, budget: float | None, cost: float | None) -> Program:
+    """The dual. With a budget, the cost becomes a variable λ."""
+    X, y = data.constants(kernel)
+    Q = Gram([X], signs=y)  # yᵢ yᵢ′ K(xᵢ, xᵢ′)
+    alpha = cp.Variable(data.n, "alpha")
+    objective = cp.sum(alpha) - cp.quad_form(alpha, Q) / 2
+    if budget is None:
+        cap = cp.Constant(cost, "cost")
+    else:
+        cap = cp.Variable((), "lam")
+        objective -= cp.Constant(budget, "C") * cap
+    rows = [
+        Row("objective", None, cp.Maximize(objective)),
+        Row("nonnegative", None, alpha >= 0),
+        Row("box", None, alpha <= data.weigh(cap)),
+        Row("balance", None, y @ alpha == 0),
+    ]
+    return Program.of(data, rows, Dual(X, cp.multiply(y, alpha)))

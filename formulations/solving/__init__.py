@@ -1,0 +1,1 @@
+"""The methods that propose answers, and the plan that tries them in turn."""

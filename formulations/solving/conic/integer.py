@@ -1,0 +1,155 @@
+"""Integer variables and counts of non-zeros, by outer approximation on HiGHS.
+
+HiGHS takes no quadratic objective together with integers. It is given a linear relaxation, the
+*master*, in which tangents stand for the squares and the cones. Each choice of integers that the
+master proposes is solved exactly as a continuous problem, whose optimum adds more tangents.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from formulations.errors import UnsupportedSolver
+from formulations.core.inputs import Array
+from formulations.core.limits import Job
+from formulations.solving.conic.attempts import NoSolution, Optimum, Units, optimise
+from formulations.solving.conic.conditioning import Conditioned
+from formulations.solving.conic.highs import LinearRows, Vertex, minimise
+from formulations.numerics.standard import Compiled, Point, Standard, cones
+
+# The search ends when no other choice can be better by this share of the objective.
+INTEGER_GAP = 1e-7
+# Until a feasible choice is known, counted entries are sought up to this size (conditioned).
+FIRST_REACH = 1e4
+# Where each square has its first tangents.
+TANGENT_POINTS = np.outer([-1, 1], 2.0 ** np.arange(-4, 5)).ravel()
+# In conditioned units, a continuous solve leaves an entry that is held at zero below this.
+ZERO = 1e-9
+
+
+class _Master:
+    """The linear relaxation. Its variables are x, a height under each square, and a switch for
+    each counted entry; an entry whose switch is off is zero."""
+
+    def __init__(self, problem: Standard, integers: Array, counts: list[tuple[Array, int]]) -> None:
+        self.problem, self.integers = problem, integers
+        self.counted = np.concatenate([np.arange(0), *(columns for columns, _ in counts)])
+        self.squared = np.flatnonzero(problem.P.diagonal())
+        ends = np.cumsum([len(problem.c), len(self.squared), len(self.counted)])
+        self.heights, self.switches = np.arange(ends[0], ends[1]), np.arange(ends[1], ends[2])
+        self.cost = np.r_[problem.c, np.ones(len(self.heights)), np.zeros(len(self.switches))]
+        self.unit = sp.eye_array(ends[2], format="csr")
+        self.A = problem.A.tocsr() @ self.unit[: ends[0]]
+        linear = np.arange(problem.linear_rows)
+        lower = np.where(linear < problem.cones.zero, problem.b[linear], -np.inf)
+        self.rows = [LinearRows(self.A[linear], problem.b[linear], lower)]
+        first = 0
+        for columns, most in counts:
+            self.limit(self.unit[self.switches[first : first + len(columns)]].sum(axis=0), most)
+            first += len(columns)
+        self.reach = np.full(len(self.counted), FIRST_REACH)
+        for value in TANGENT_POINTS:
+            self.touch_squares(np.full(len(problem.c), value))
+
+    def limit(self, rows: Any, upper: Any) -> None:
+        self.rows.append(LinearRows(rows, upper))
+
+    def touch_squares(self, x: Array) -> None:
+        """height ≥ P(x̄x - ½x̄²), the tangent at x̄."""
+        at = x[self.squared]
+        slopes = self.problem.P.diagonal()[self.squared] * at
+        tangents = self.unit[self.squared].multiply(slopes[:, None]) - self.unit[self.heights]
+        self.limit(tangents, slopes * at / 2)
+
+    def touch(self, point: Point) -> None:
+        """Add the tangents at an optimum. For the cones that is z·(b - Ax) ≥ 0."""
+        self.touch_squares(point.x)
+        curved = slice(self.problem.linear_rows, None)
+        if (size := np.abs(point.z[curved]).max(initial=0)) > 0:
+            z = point.z[curved] / size
+            self.limit(z @ self.A[curved], z @ self.problem.b[curved])
+
+    def exclude(self, on: Array) -> None:
+        """Require a switch outside this set, whose subsets can do no better than it did."""
+        self.limit(-self.unit[self.switches[~on]].sum(axis=0), -1)
+
+    def tighten(self, job: Job) -> None:
+        """Bound each counted entry over the relaxation, which by now holds an objective cut."""
+        for position, column in enumerate(self.counted):
+            direction = self.unit[[column]].toarray()[0]
+            ends = [self._run(sign * direction, [], np.arange(0), job) for sign in (1, -1)]
+            values = [abs(end.bound) for end in ends if end is not None]
+            self.reach[position] = 1.001 * max(values, default=0)
+
+    def propose(self, job: Job) -> Vertex | None:
+        entries = self.unit[self.counted]
+        room = self.unit[self.switches].multiply(self.reach[:, None])
+        links = [LinearRows(sign * entries - room, 0) for sign in (1, -1)]
+        return self._run(self.cost, links, np.r_[self.integers, self.switches], job)
+
+    def _run(self, cost: Array, links: list[LinearRows], whole: Array, job: Job) -> Vertex | None:
+        lower, upper = np.full((2, len(cost)), [[-np.inf], [np.inf]])
+        lower[self.heights], lower[self.switches], upper[self.switches] = 0, 0, 1
+        return minimise(cost, [*self.rows, *links], (lower, upper), whole, INTEGER_GAP, job)
+
+
+def optimise_integers(compiled: Compiled, units: Units, job: Job) -> Optimum:
+    """The best choice of integers and non-zero entries, and the continuous optimum there."""
+    if not compiled.standard.is_separable:
+        raise UnsupportedSolver("Integer variables need a sum of squares; edit primal() instead.")
+    continuous = job.by_default()
+    integers = np.concatenate([np.arange(0), *compiled.integers])
+    relaxed = optimise(compiled.standard, units, continuous)
+    frame = units.around(compiled.standard, relaxed.point.x)
+    frame.scale[integers] = 1
+    conditioned = Conditioned(compiled.standard, replace(frame, objective=np.inf))
+    problem = conditioned.problem
+    master = _Master(problem, integers, compiled.counts)
+    start = _with_fixed(problem, np.arange(0), np.zeros(0), continuous)
+    master.touch(start)
+
+    # The first choice rounds the relaxation, and keeps the largest entries of each count.
+    whole = np.round(start.x[integers])
+    ranks = [np.argsort(np.argsort(-np.abs(start.x[at]))) < most for at, most in compiled.counts]
+    on = np.concatenate([np.zeros(0, bool), *ranks])
+    best, best_value, seen = None, np.inf, set()
+    while (choice := (*whole, *on)) not in seen:
+        seen.add(choice)
+        fixed = np.r_[integers, master.counted[~on]]
+        try:
+            point = _with_fixed(problem, fixed, np.r_[whole, np.zeros(np.sum(~on))], continuous)
+        except NoSolution:
+            pass
+        else:
+            master.touch(point)
+            if (value := problem.objective(point.x)) < best_value:
+                master.limit(master.cost, value - INTEGER_GAP * abs(value))
+                if best is None:
+                    master.tighten(job)
+                best, best_value = point, value
+        if not integers.size:
+            master.exclude(on)
+        job.step(f"{len(seen)} choices of integers solved")
+        result = master.propose(job)
+        if result is None:  # No other choice beats the best.
+            bound = best_value - INTEGER_GAP * abs(best_value) if best else np.inf
+            break
+        whole, on = np.round(result.x[integers]), result.x[master.switches] > 0.5
+        bound = result.bound
+    if best is None:
+        raise NoSolution("No choice of the integers satisfies the rows.")
+    return Optimum(conditioned.restore(best), conditioned.offset + conditioned.weight * bound)
+
+
+def _with_fixed(problem: Standard, columns: Array, values: Array, job: Job) -> Point:
+    """The continuous optimum with some entries of x held at given values."""
+    count, width = len(columns), len(problem.c)
+    A = sp.vstack([sp.eye_array(width, format="csr")[columns], problem.A], "coo")
+    dims = cones(count + problem.cones.zero, problem.cones.nonneg, problem.cones)
+    held = replace(problem, A=A, b=np.r_[values, problem.b], cones=dims)
+    point = optimise(held, Units(np.ones(width), np.arange(0)), job).point
+    x = np.where(np.abs(point.x) > ZERO, point.x, 0.0)
+    x[columns] = values
+    return Point(x, point.s[count:], point.z[count:])

@@ -1,0 +1,1 @@
+def installed_solvers(): return ["CLARABEL", "OSQP", "ECOS", "SCS"]

@@ -1,0 +1,1 @@
+"""The hinge loss with a kernel, solved without the n × n matrix."""

@@ -1,0 +1,1 @@
+"""Smaller linear problems with the same optimum."""
