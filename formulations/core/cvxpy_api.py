@@ -15,6 +15,7 @@ from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression, multiply
 from cvxpy.atoms.affine.broadcast_to import broadcast_to
 from cvxpy.atoms.affine.concatenate import Concatenate
+from cvxpy.atoms.affine.diag import diag_mat, diag_vec
 from cvxpy.atoms.affine.hstack import Hstack
 from cvxpy.atoms.affine.index import index, special_index
 from cvxpy.atoms.affine.promote import Promote
@@ -25,9 +26,11 @@ from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.affine.vstack import Vstack
 from cvxpy.atoms.affine.wraps import Wrap
 from cvxpy.atoms.atom import Atom
+from cvxpy.atoms.axis_atom import AxisAtom
 from cvxpy.atoms.elementwise.elementwise import Elementwise
 from cvxpy.atoms.elementwise.huber import HuberAtom
 from cvxpy.atoms.elementwise.power import Power
+from cvxpy.atoms.perspective import PerspectiveAtom
 from cvxpy.atoms.pnorm import Pnorm
 from cvxpy.atoms.quad_form import QuadForm
 from cvxpy.constraints import Equality, Inequality
@@ -37,7 +40,7 @@ from cvxpy.problems.objective import Objective
 from cvxpy.reductions.cone2cone.approx import ApproxCone2Cone
 from cvxpy.reductions.cone2cone.exact import ExactCone2Cone
 from cvxpy.reductions.dcp2cone.canonicalizers import CANON_METHODS
-from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import dims_to_solver_cones
+from cvxpy.transforms.indicator import indicator
 
 from formulations.core.inputs import Array, Matrix
 
@@ -45,6 +48,7 @@ __all__ = [
     "AddExpression",
     "AffAtom",
     "Atom",
+    "AxisAtom",
     "Concatenate",
     "DivExpression",
     "Elementwise",
@@ -56,6 +60,7 @@ __all__ = [
     "MulExpression",
     "NegExpression",
     "Objective",
+    "PerspectiveAtom",
     "Pnorm",
     "Power",
     "Promote",
@@ -64,7 +69,10 @@ __all__ = [
     "Vstack",
     "Wrap",
     "broadcast_to",
+    "diag_mat",
+    "diag_vec",
     "index",
+    "indicator",
     "multiply",
     "reshape",
     "special_index",
@@ -126,7 +134,7 @@ def epigraph(atom: Atom) -> tuple[cp.Expression, list[cp.Constraint]] | None:
 def simpler_cones(constraint: cp.Constraint) -> list[cp.Constraint] | None:
     """A constraint in a cone that solvers do not share, restated in cones that they do."""
     rule = (ApproxCone2Cone.CANON_METHODS | ExactCone2Cone.CANON_METHODS).get(type(constraint))
-    if rule is None:
+    if rule is None or isinstance(constraint, cp.SOC | cp.PSD):
         return None
     first, others = rule(constraint, constraint.args)
     return [first, *others]
@@ -138,8 +146,3 @@ def jacobians(atom: AffAtom) -> list[Matrix | None]:
         found = atom._grad([np.zeros(arg.shape) for arg in atom.args])
     pairs = zip(atom.args, found, strict=False)
     return [None if arg.is_constant() else sp.csr_array(matrix.T) for arg, matrix in pairs]
-
-
-def clarabel_cones(sizes: object) -> list[object]:
-    """Clarabel's list of cones, for an object with CVXPY's names for their sizes."""
-    return dims_to_solver_cones(sizes)
