@@ -1,14 +1,10 @@
 """Data and fixtures that the margin tests share."""
 
-from contextlib import contextmanager
-from unittest import mock
-
 import numpy as np
 import pytest
 from hypothesis import strategies as st
 
 import formulations as fm
-from formulations.numerics import merging, routes
 
 SIX_X, SIX_Y = np.arange(1.0, 7)[:, None], np.array([-1, -1, 1, -1, 1, 1])
 SOLVERS = fm.installed_solvers()
@@ -52,11 +48,3 @@ def budgeted(draw):
 
 
 costs = st.floats(-2, 3).map(lambda exponent: 10**exponent)
-
-
-@contextmanager
-def small_thresholds():
-    """Send even tiny programs down the fast paths."""
-    rows = {"MIN_ROWS": 0, "MIN_ROWS_PER_COLUMN": 0, "NEAR_PER_COLUMN": 0, "NEAR_EXTRA": 2}
-    with mock.patch.multiple(merging, **rows), mock.patch.object(routes, "SMALL_DUAL", 0):
-        yield

@@ -5,14 +5,14 @@ import pickle
 import cvxpy as cp
 import numpy as np
 import pytest
+from formulations.numerics import routes
 from hypothesis import given
 from hypothesis import strategies as st
 
 import formulations as fm
-from benchmarks.references import by_hand
 from formulations import edits
-from formulations.numerics import routes
 from tests.margins.support import budgeted, close, costs, sample, small_thresholds, tables
+from tests.oracles.references import by_hand
 
 X, y = sample()
 Z, POINT = (X[:, 0] > 0).astype(int), np.array([1.0, 3, 0])

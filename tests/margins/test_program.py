@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 import formulations as fm
-from benchmarks.references import by_hand, least_slack
 from formulations.edits import ClassBudgets
 from tests.margins.support import close, sample
+from tests.oracles.references import by_hand, least_slack
 
 X, y = sample(p=2)
 FRAME = pd.DataFrame(X, columns=["age", "income"], index=np.arange(40) + 100)

@@ -24,11 +24,50 @@ def by_hand(
     X: np.ndarray, y: np.ndarray, cost: float | None = None, budget: float = 0, **edit: Any
 ) -> float:
     """The optimal value of the convex program with at most one stock edit, or infinity."""
-    if "columns" in edit:
-        subsets = combinations(range(X.shape[1]), edit["columns"])
-        return min(by_hand(X[:, subset], y, cost, budget) for subset in subsets)
+    return line_by_hand(X, y, cost, budget, **edit)[0]
+
+
+def line_by_hand(
+    X: np.ndarray, y: np.ndarray, cost: float | None = None, budget: float = 0, **edit: Any
+) -> tuple[float, np.ndarray, float]:
+    """The value, w and b of `by_hand`'s program. If it is infeasible, w and b are zero."""
     n, p = X.shape
-    w, b, xi = cp.Variable(p), cp.Variable(), cp.Variable(n, nonneg=True)
+    if "columns" in edit:
+        picks = (np.eye(p)[:, subset] for subset in combinations(range(p), edit["columns"]))
+        lines = [(*line_by_hand(X @ pick, y, cost, budget), pick) for pick in picks]
+        value, w, b, pick = min(lines, key=lambda line: line[0])
+        return value, pick @ w, b
+    w, b = cp.Variable(p), cp.Variable()
+    problem = _program(X, y, w, b, cp.Variable(n, nonneg=True), cost, budget, edit)
+    value = None
+    with suppress(cp.SolverError):  # Clarabel can also say "optimal" of a point that breaks a row.
+        value = problem.solve("CLARABEL", **TIGHT)
+    if value is None or (np.isfinite(value) and _violation(problem) >= 1e-8):
+        value = problem.solve("SCS", eps=1e-10)
+    return (value, np.zeros(p), 0.0) if np.isinf(value) else (value, w.value, float(b.value))
+
+
+def attained(
+    X: np.ndarray,
+    y: np.ndarray,
+    w: np.ndarray,
+    b: float,
+    cost: float | None = None,
+    budget: float = 0,
+    **edit: Any,
+) -> tuple[float, float]:
+    """The objective and the worst violation of `by_hand`'s program, at a line's least slack."""
+    xi = np.maximum(1 + edit.get("radius", 0) * np.linalg.norm(w) - y * (X @ w + b), 0)
+    problem = _program(X, y, *map(cp.Constant, (w, b, xi)), cost, budget, edit)
+    too_many = np.count_nonzero(w) - edit.get("columns", len(w))
+    return float(problem.objective.value), max(_violation(problem), too_many)
+
+
+def _violation(problem: cp.Problem) -> float:
+    return max(np.max(row.violation()) for row in problem.constraints)
+
+
+def _program(X, y, w, b, xi, cost: float | None, budget: float, edit: dict) -> cp.Problem:
     loss = edit["radius"] * cp.norm(w, edit.get("dual_norm", 2)) if "radius" in edit else 0
     rows = [(y[:, None] * X) @ w + y * b - loss >= 1 - xi]
     ratio = edit.get("l1_ratio", 0)
@@ -44,16 +83,11 @@ def by_hand(
     if "positive_slack" in edit:
         rows.append((y > 0) @ xi <= edit["positive_slack"])
     if "z" in edit:
-        covariance = (edit["z"] - edit["z"].mean()) @ (X @ w + b) / n
+        covariance = (edit["z"] - edit["z"].mean()) @ (X @ w + b) / len(y)
         rows += [covariance <= edit["bound"], covariance >= -edit["bound"]]
     if "point" in edit:
         rows.append(edit["point"] @ w + b >= 1)
-    problem = cp.Problem(cp.Minimize(objective), rows)
-    with suppress(cp.SolverError):  # Clarabel can also say "optimal" of a point that breaks a row.
-        value = problem.solve("CLARABEL", **TIGHT)
-        if np.isinf(value) or max(np.max(row.violation()) for row in rows) < 1e-8:
-            return value
-    return problem.solve("SCS", eps=1e-10)
+    return cp.Problem(cp.Minimize(objective), rows)
 
 
 def in_units(
