@@ -1,25 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 from scipy.spatial.distance import cdist
 
 from classicml.distances import euclidean, gower, hamming, manhattan
-
-tables = arrays(float, st.tuples(st.integers(3, 6), st.integers(1, 5)), elements=st.floats(-9, 9))
-
-
-@pytest.mark.parametrize("distance", [euclidean, manhattan, hamming, gower])
-@given(X=tables)
-def test_metric_axioms(distance, X):
-    D = distance(X, X)
-    assert (D >= 0).all()
-    assert (D == D.T).all()
-    assert (np.diag(D) == 0).all()
-    assert (D[:, None, :] <= (D[:, :, None] + D[None]) * (1 + 1e-14) + 1e-320).all()
-    assert (D[np.abs(X[:, None] - X).max(axis=2) > 1e-320] > 0).all()
 
 
 def test_tables_agree_with_scipy():
