@@ -30,45 +30,85 @@ def _latex_number(value: float) -> str:
 
 @dataclass(frozen=True)
 class Notation:
-    """``forms`` holds a `str.format` template for each construct, and a spelling for each sign."""
+    """A way to spell formulas.
+
+    Attributes
+    ----------
+    forms : dict
+        A `str.format` template for each construct, and a spelling for each sign.
+    stacks : bool
+        Whether fractions and exponents are set off by their position, and so need no brackets.
+    """
 
     forms: dict[str, str]
     words: Callable[[object], str]
     number: Callable[[float], str]
+    stacks: bool
 
     def __call__(self, form: str, *parts: object) -> str:
         return self.forms[form].format(*parts)
 
 
+_GREEK_NAMES = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+    "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Phi Psi Omega"
+)
+_GREEK_LETTERS = dict(zip(_GREEK_NAMES.split(), "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΦΨΩ", strict=True))
+# The Greek letter that each name stands for.
+GREEK = _GREEK_LETTERS | {"eps": "ε", "lam": "λ"} | {c: c for c in _GREEK_LETTERS.values()}
+
 _FORMS = {
-    "beta": ("β", r"\beta"),
-    "beta0": ("β_0", r"\beta_0"),
-    "eps": ("ε", r"\epsilon"),
-    "alpha": ("α", r"\alpha"),
-    "lam": ("λ", r"\lambda"),
-    "<=": ("≤", r"\le"),
-    ">=": ("≥", r"\ge"),
-    "==": ("=", "="),
+    **{letter: (letter, "\\" + name) for name, letter in _GREEK_LETTERS.items()},
+    # Signs
+    "half": ("½", r"\frac{{1}}{{2}}"),
     "dots": ("…", r"\ldots"),
+    "∞": ("∞", r"\infty"),
+    "F": ("F", "F"),
+    "{0, 1}": ("{{0, 1}}", r"\{{0, 1\}}"),
+    "ℤ": ("ℤ", r"\mathbf{{Z}}"),
+    "ℂ": ("ℂ", r"\mathbf{{C}}"),
+    "iℝ": ("iℝ", r"\mathrm{{i}}\mathbf{{R}}"),
+    # Marks on a symbol
     "prime": ("{}′", "{}'"),
+    "star": ("*", "^*"),
     "sub": ("{}_{}", "{}_{{{}}}"),
+    "compound": ("({})", "{}"),
+    # Operations
     "power": ("{}^{}", "{{{}}}^{{{}}}"),
     "square": ("{}²", "{}^2"),
+    "root": ("√({})", r"\sqrt{{{}}}"),
     "times": ("{} {}", r"{} \, {}"),
     "dot": ("{} · {}", r"{} \cdot {}"),
-    "entrywise": ("{} ∘ {}", r"{} \circ {}"),
-    "half": ("½", r"\frac{{1}}{{2}}"),
     "over": ("{} / {}", r"\frac{{{}}}{{{}}}"),
+    "abs": ("|{}|", r"\left|{}\right|"),
+    "length": ("‖{}‖", r"\lVert {} \rVert"),
+    "norm": ("‖{}‖_{}", r"\lVert {} \rVert_{{{}}}"),
+    "nonzeros": ("‖{}‖_0", r"\lVert {} \rVert_{{0}}"),
+    "spectral": ("‖{}‖_2", r"\lVert {} \rVert_{{2}}"),
+    "nuclear": ("‖{}‖_*", r"\lVert {} \rVert_{{*}}"),
+    # Brackets
     "group": ("({})", r"\Bigl({}\Bigr)"),
     "brackets": ("({})", "({})"),
-    "abs": ("|{}|", r"\left|{}\right|"),
-    "norm": ("‖{}‖_{}", r"\lVert {} \rVert_{{{}}}"),
-    "infinity": ("∞", r"\infty"),
+    "tuple": ("({})", "({})"),
     "set": ("{{{}}}", r"\{{{}\}}"),
+    "side by side": ("[{}]", "[{}]"),
+    "one above another": ("[{}]", "[{}]"),
+    # Relations
+    "<=": ("{} ≤ {}", r"{} \le {}"),
+    ">=": ("{} ≥ {}", r"{} \ge {}"),
+    "==": ("{} = {}", "{} = {}"),
     "in": ("{} ∈ {}", r"{} \in {}"),
-    "sum to": ("Σ_{0} {2}", r"\sum_{{{0}=1}}^{{{1}}} {2}"),
-    "sum in": ("Σ_({}) {}", r"\sum_{{{}}} {}"),
+    "semidefinite": ("{} ⪰ 0", r"{} \succeq 0"),
+    "and": (";   ", r"; \quad "),
+    # Binders, and their limits: up to a named size, up to a number, or any other
     "for all": ("{}   ∀ {}", r"{} \quad \forall\, {}"),
+    "Σ": ("Σ", r"\sum"),
+    "Π": ("Π", r"\prod"),
+    "max": ("max", r"\max"),
+    "min": ("min", r"\min"),
+    "to a size": ("_{0}", "_{{{0}=1}}^{{{1}}}"),
+    "to a number": ("_({0} ≤ {1})", "_{{{0}=1}}^{{{1}}}"),
+    "within": ("_({})", "_{{{}}}"),
 }
-TEXT = Notation({name: pair[0] for name, pair in _FORMS.items()}, printable, "{:.10g}".format)
-LATEX = Notation({name: pair[1] for name, pair in _FORMS.items()}, _latex_words, _latex_number)
+TEXT = Notation({k: pair[0] for k, pair in _FORMS.items()}, printable, "{:.10g}".format, False)
+LATEX = Notation({k: pair[1] for k, pair in _FORMS.items()}, _latex_words, _latex_number, True)

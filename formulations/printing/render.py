@@ -1,31 +1,60 @@
 """A whole program as text, as LaTeX and as a table."""
 
+from typing import NamedTuple
+
 import cvxpy as cp
 import pandas as pd
 
+from formulations.core.rows import Statement
 from formulations.derive.convexify import is_convex
-from formulations.kernels.functions import Linear, Polynomial, Radial
-from formulations.printing.notation import LATEX, TEXT, Notation, printable
-from formulations.core.model import Dual
-from formulations.core.rows import Row, Statement
+from formulations.printing.notation import LATEX, TEXT, printable
+from formulations.printing.relations import attributes, hidden_domains
 from formulations.printing.typeset import Typesetter
 
 # The book lists the variables under "maximize" in this order. The user's own come last.
-ORDER = ("beta0", "beta", "w", "b", "alpha", "lam", "eps", "M")
+ORDER = ("beta0", "beta", "w", "b", "alpha", "alpha_star", "lam", "eps", "M")
+# More definitions than this on one line of the legend would widen the whole display.
+VALUES_TO_A_LINE = 3
 
 
-def _lines(setter: Typesetter) -> list[tuple[str, str, Row]]:
-    """The leading words, the formula and the row of each line."""
+class Line(NamedTuple):
+    """One printed line: its leading words, its formula, and the name and number of its row."""
+
+    lead: str
+    formula: str
+    name: str
+    number: str = ""
+
+
+def _rows(setter: Typesetter) -> list[Line]:
     program = setter.program
-    sense, sign = ("minimize", "+") if program.sense > 0 else ("maximize", "-")
-    lines = [(sense, setter.item(program.rows[0].item.expr), program.rows[0])]
+    goal, minimizes = program.rows[0], program.sense > 0
+    lines = [
+        Line(
+            "minimize" if minimizes else "maximize", setter.item(goal.item), goal.name, goal.number
+        )
+    ]
     for row in program.penalty_rows:
-        lines.append(("", setter.item(row.item if sign == "+" else -row.item), row))
-        if not lines[-1][1].startswith("-"):
-            lines[-1] = ("", f"+ {lines[-1][1]}", row)
+        term = setter.item(row.item if minimizes else -row.item)
+        signed = f"- {term[1:]}" if term.startswith("-") else f"+ {term}"
+        lines.append(Line("", signed, row.name, row.number))
     for position, row in enumerate(program.constraint_rows):
-        lines.append(("" if position else "subject to", setter.item(row.item), row))
+        lead = "" if position else "subject to"
+        lines.append(Line(lead, setter.item(row.item), row.name, row.number))
     return lines
+
+
+def _lines(setter: Typesetter) -> list[Line]:
+    """The rows, and then the conditions that hold without a row of their own."""
+    program, rows = setter.program, _rows(setter)
+    implied = [(term, "attribute") for v in program.variables for term in attributes(v)]
+    implied += [
+        (t, f"domain of {row.name}") for row in program.rows for t in hidden_domains(row.item)
+    ]
+    return rows + [
+        Line("" if position else "with", setter.term(term), source)
+        for position, (term, source) in enumerate(implied)
+    ]
 
 
 def _variables(setter: Typesetter) -> str:
@@ -35,46 +64,23 @@ def _variables(setter: Typesetter) -> str:
     return ", ".join(map(setter.symbol, sorted(setter.program.variables, key=rank)))
 
 
-def _kernel(program: Statement, say: Notation) -> str:
-    """The definition of K(x, x′), and of the coordinates h that a kernel primal uses."""
-    kernel, other = program.model.X.kernel or Linear(), say("prime", "x")
-    end = "p" if isinstance(program.model, Dual) else program.data.p  # A primal's p counts coordinates.
-    first, second = say("sub", "x", "j"), say("sub", other, "j")
-    inner = say("sum to", "j", end, say("times", first, second))
-    if type(kernel) is Linear:
-        formula = inner
-    elif type(kernel) is Polynomial:
-        scaled = inner if kernel.gamma == 1 else say("times", say.number(kernel.gamma), inner)
-        base = say("group", f"{say.number(kernel.coef0)} + {scaled}")
-        formula = say("power", base, kernel.degree)
-    elif type(kernel) is Radial:
-        squares = say("sum to", "j", end, say("square", f"({first} - {second})"))
-        formula = say.words("exp") + say(
-            "group", say("times", f"-{say.number(kernel.gamma)}", squares)
-        )
-    else:
-        formula = say.words(getattr(kernel, "__name__", type(kernel).__name__)) + f"(x, {other})"
-    if not isinstance(program.model, Dual):
-        return f"{say('dot', 'h(x)', f'h({other})')} = {formula}"
-    return f"K(x, {other}) = {formula}"
-
-
 def _legend(setter: Typesetter) -> list[str]:
-    program = setter.program
-    values = setter.legend | {"n": str(program.data.n), "p": str(program.data.p)}
-    lines = [", ".join(f"{name} = {value}" for name, value in values.items())]
-    if isinstance(program.model, Dual) or program.model.X.kernel:
-        lines.insert(0, _kernel(program, setter.notation))
-    return lines
+    """A line for each function that was defined, then the values, and last the data's size."""
+    entries = setter.legend.items()
+    functions = [f"{name} = {value}" for name, value in entries if name.endswith(")")]
+    values = [f"{name} = {value}" for name, value in entries if not name.endswith(")")]
+    lines = [values[k : k + VALUES_TO_A_LINE] for k in range(0, len(values) or 1, VALUES_TO_A_LINE)]
+    lines[-1] += [f"{name} = {size}" for name, size in setter.names.sizes.items()]
+    return [*functions, *map(", ".join, lines)]
 
 
 def text(program: Statement) -> str:
     setter = Typesetter(program, TEXT)
     lines = _lines(setter)
-    width = max(len(formula) for _, formula, _ in lines)
+    width = max(len(line.formula) for line in lines)
     body = [
-        f"{lead:<12}{formula:<{width}}   {printable(row.name)} {row.number and f'({row.number})'}"
-        for lead, formula, row in lines
+        f"{lead:<12}{formula:<{width}}   {printable(name)} {number and f'({number})'}"
+        for lead, formula, name, number in lines
     ]
     body.append(f"{'over':<12}{_variables(setter)}")
     body += [f"{'' if k else 'where':<12}{line}" for k, line in enumerate(_legend(setter))]
@@ -82,13 +88,14 @@ def text(program: Statement) -> str:
 
 
 def latex(program: Statement) -> str:
-    setter, body = Typesetter(program, LATEX), []
-    for lead, formula, row in _lines(setter):
+    setter = Typesetter(program, LATEX)
+    body: list[str] = []
+    for lead, formula, name, number in _lines(setter):
         lead = LATEX.words(lead)
-        if row is program.rows[0]:
+        if not body:
             lead = rf"\underset{{{_variables(setter)}}}{{{lead}}}"
-        number = row.number.replace("′", "'")
-        tag = rf"(\mathrm{{{number}}})" if number else LATEX.words(row.name)
+        number = number.replace("′", "'")
+        tag = rf"(\mathrm{{{number}}})" if number else LATEX.words(name)
         body.append(rf"{lead} \quad & {formula} && {tag}")
     for k, line in enumerate(_legend(setter)):
         body.append(rf"{LATEX.words('' if k else 'where')} \quad & {line}")
@@ -96,13 +103,14 @@ def latex(program: Statement) -> str:
 
 
 def table(program: Statement) -> pd.DataFrame:
-    lines = {}
-    for lead, formula, row in _lines(Typesetter(program, TEXT)):
-        lines[row.name] = {
-            "equation": row.number,
+    rows, records = {row.name: row for row in program.rows}, {}
+    for lead, formula, name, number in _rows(Typesetter(program, TEXT)):
+        row = rows[name]
+        records[name] = {
+            "equation": number,
             "formula": f"{lead} {formula}" if row is program.rows[0] else formula,
             "size": getattr(row.item, "size", 1),
             "convex": bool(is_convex(row.item)),
             "edited": row.edited,
         }
-    return pd.DataFrame.from_dict(lines, orient="index")
+    return pd.DataFrame.from_dict(records, orient="index")
