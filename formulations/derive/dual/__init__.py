@@ -1,0 +1,1 @@
+"""The steps by which `formulations.derive.duality` derives the other side of a program."""

@@ -1,0 +1,134 @@
+"""Finding the slope and the intercept among the multipliers of a dual.
+
+The slope is the multiplier of Xᵀc, and the intercept is that of Σc, where c is the declared
+vector of coefficients.
+"""
+
+import cvxpy as cp
+import numpy as np
+
+from formulations.core.inputs import Array
+from formulations.core.model import Dual
+from formulations.core.rows import Row
+from formulations.derive.dual.forms import Condition, Form, Image, Term, Unknown
+from formulations.derive.dual.lagrangian import Lagrangian, Product
+from formulations.derive.dual.simplify import System
+from formulations.derive.dual.writing import Writer, as_factor
+from formulations.errors import NotApplicable
+
+# Two vectors are parallel if they are so to this share of their length. That allows for the
+# rounding in a row that the user has rescaled, and for nothing more.
+PARALLEL = 1e-12
+
+
+def recover(
+    system: System, lagrangian: Lagrangian, model: Dual, objective: Row
+) -> tuple[Unknown, Unknown]:
+    """Change the unknowns of the system so that the slope and the intercept are among them."""
+    c = model.coefficients
+    w = Unknown((model.X.shape[1], *c.shape[1:]), objective, role="slope")
+    b = Unknown(c.shape[1:], objective, role="intercept")
+    slope, scale = _slope(lagrangian, model, objective)
+    along = _along_sum(system, c, b, scale)
+    _define(system, w, slope)
+    if along.terms:
+        _define(system, b, along)
+    return w, b
+
+
+def _slope(lagrangian: Lagrangian, model: Dual, objective: Row) -> tuple[Form, Term]:
+    """w in the multipliers, and the s for which the Lagrangian holds s⟨Xw, c⟩."""
+    probe = Unknown(model.coefficients.shape, objective)
+    declared = _pulled_back(probe.form, model.coefficients, objective)
+    own: list[tuple[Product, Term]] = []
+    for term in lagrangian.products:
+        if term.table is model.X and term.v.shape == probe.shape:
+            found = _pulled_back(probe.form.times(term.signs), term.v, objective)
+            if found.keys() == declared.keys():
+                pairs = [(found[key], declared[key]) for key in declared]
+                own += [(term, k)] if (k := _ratio(pairs, probe)) else []
+    forms = {term.form for term in lagrangian.products if term.form}
+    for term, k in own:
+        if term.form and not term.form.m.unknowns and (len(forms) == 1 or not model.X.kernel):
+            # m‖Xᵀv‖² has the multiplier 2m Xᵀv, which is 2mk w where v = kc.
+            stretch = as_factor(term.form.m).times(k).times(Term(2.0))
+            if stretch.number and stretch.is_invertible:
+                return term.m.times(stretch.inverse), stretch.times(k)
+    if own and not forms:
+        return sum((term.m.times(k) for term, k in own), Form()), Term()
+    raise NotApplicable(
+        f"The row {objective.title} does not hold this program's own quadratic form in K, once "
+        "and with a constant factor, so no primal has its decision function. Keep that term when "
+        "you replace the objective, or make the edit on primal()."
+    )
+
+
+def _along_sum(system: System, c: cp.Expression, b: Unknown, scale: Term) -> Form:
+    """The intercept, as a sum over the multipliers that act along Σc, whose terms are tidied."""
+    total = Form(b.shape)
+    direction = _pulled_back(b.form.spread(c.shape).times(scale), c, b.row)
+    direction.pop(None)
+    for unknown in system.unknowns:
+        if np.prod(unknown.shape) != np.prod(b.shape):
+            continue
+        own = unknown.form if unknown.shape == b.shape else unknown.form.total()
+        equations = [system.stationarity(variable) for variable in direction]
+        wanted = [form.substituted(b, own) for form in direction.values()]
+        actual = [e.form.part_in(unknown) if e else Form() for e in equations]
+        if k := _ratio(list(zip(actual, wanted, strict=True)), unknown):
+            total += own.times(k)
+            for equation, old, new in zip(equations, actual, wanted, strict=True):
+                system.restate(equation, equation.form - old + new.times(k), is_equation=True)
+    return total
+
+
+def _define(system: System, new: Unknown, value: Form) -> None:
+    """Let ``new`` = ``value`` take the place of a multiplier in it, or else be one more row."""
+    system.unknowns.append(new)
+    equation = value - new.form
+    candidates = [unknown for unknown in value.unknowns if equation.pivot(unknown)]
+    if candidates:
+        old = min(candidates, key=lambda unknown: unknown.nonneg)
+        system.substitute(old, equation.solved_for(old))
+    else:
+        system.conditions.append(Condition(equation, new.row, is_equation=True))
+
+
+def _pulled_back(m: Form, affine: cp.Expression, row: Row) -> dict[cp.Variable | None, Form]:
+    """Each variable's coefficient in ⟨m, affine⟩, and under None the constant."""
+    found = Lagrangian()
+    found.push(m, affine, row)
+    return {**found.coefficients, None: found.value}
+
+
+def _ratio(pairs: list[tuple[Form, Form]], unknown: Unknown) -> Term | None:
+    """The scalar k, if the first form of every pair is k times the second and k is not zero."""
+    leading = next(((first, second) for first, second in pairs if first.terms and second.terms), ())
+    if not leading:
+        return None
+    k = _leading(leading[0]).times(_leading(leading[1]).inverse)
+    if not k.is_invertible:
+        return None
+    pairs = [(first, second.times(k)) for first, second in pairs]
+    if not any((first - second).terms for first, second in pairs):
+        return k
+    # The forms are linear in the unknown, so one point with unrelated entries tells them apart.
+    point = np.sqrt(np.arange(np.prod(unknown.shape)) + 2.0).reshape(unknown.shape)
+    writer = Writer({unknown: cp.Constant(point)})
+    first, second = (_values(writer, forms) for forms in zip(*pairs, strict=True))
+    if not (first.any() and second.any()):
+        return None
+    number = first @ second / (second @ second)
+    parallel = np.linalg.norm(first - number * second) <= PARALLEL * np.linalg.norm(first)
+    return k.times(Term(float(number))) if parallel else None
+
+
+def _leading(form: Form) -> Term:
+    term = form.terms[0]
+    return _leading(term.core.argument) if isinstance(term.core, Image) else term.scalar
+
+
+def _values(writer: Writer, forms: tuple[Form, ...]) -> Array:
+    """All the entries of the forms, with NaN where a parameter has no value."""
+    values = [(writer(form).value, form.shape) for form in forms]
+    return np.concatenate([np.full(shape, value, float).ravel() for value, shape in values])

@@ -1,0 +1,197 @@
+"""Forms as CVXPY trees, arranged as a person would write them."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from functools import reduce
+from math import isclose, prod
+
+import cvxpy as cp
+import numpy as np
+
+from formulations.derive.dual.forms import ROUNDING, Call, Condition, Form, Shape, Term, Unknown
+
+MINUS = Term(-1.0)
+# A number is written as a division if it is the reciprocal of a whole number below this. Beyond
+# it, floats lie so close together that every reciprocal looks whole.
+LARGEST_DIVISOR = 1e9
+
+
+class Rank(IntEnum):
+    """The terms of the highest rank in a row stand on its left."""
+
+    CONSTANT, SCALAR, VECTOR, ATOM, MODEL = range(5)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A term whose core has been written."""
+
+    scale: Term
+    tree: cp.Expression | None = None
+    rank: Rank = Rank.CONSTANT
+    is_atom: bool = False
+
+    def times(self, scale: Term) -> "Piece":
+        return Piece(self.scale.times(scale), self.tree, self.rank, self.is_atom)
+
+
+@dataclass
+class Writer:
+    """Writes forms with the given ``nodes`` for their unknowns."""
+
+    nodes: Mapping[Unknown, cp.Expression] = field(default_factory=dict)
+    _written: dict[Form | Call, cp.Expression] = field(default_factory=dict)
+
+    def __call__(self, form: Form) -> cp.Expression:
+        """The form as an expression of its full shape. One form always gives the same node."""
+        if form not in self._written:
+            self._written[form] = _broadcast(_sum(self._pieces(form)), form.shape)
+        return self._written[form]
+
+    def compact(self, form: Form) -> cp.Expression:
+        """The form as an expression that broadcasts to its shape."""
+        return _sum(self._pieces(form))
+
+    def row(self, condition: Condition) -> cp.Constraint:
+        """The condition with its chief terms on the left, the first of them positive."""
+        pieces = self._pieces(condition.form) or [Piece(Term(0.0))]
+        chief = max(pieces, key=lambda piece: (piece.rank, not piece.is_atom))
+        turned = chief.scale.number < 0
+        if turned:
+            pieces = [piece.times(MINUS) for piece in pieces]
+        left = _sum(piece for piece in pieces if piece.rank == chief.rank)
+        right = _sum(piece.times(MINUS) for piece in pieces if piece.rank != chief.rank)
+        if condition.is_equation:
+            return left == right
+        return left <= right if turned else left >= right
+
+    def _pieces(self, form: Form) -> list[Piece]:
+        """The written terms. Those with the same vector as a factor share it: y∘(b + Xw)."""
+        groups = _grouped(self._ungrouped(form), lambda p: p.scale.entrywise.factors and _key(p))
+        return [_factored(group) for group in groups]
+
+    def _ungrouped(self, form: Form) -> list[Piece]:
+        return [piece.times(term.scale) for term in form.terms for piece in self._core(term)]
+
+    def _core(self, term: Term) -> list[Piece]:
+        core = term.core
+        if core is None:
+            return [Piece(Term())]
+        if isinstance(core, Unknown):
+            rank = Rank.VECTOR if core.shape else Rank.SCALAR
+            return [Piece(Term(), self.nodes[core], Rank.MODEL if _in_model(term) else rank)]
+        if isinstance(core, Call):
+            if core not in self._written:
+                self._written[core] = self._call(core)
+            rank = Rank.MODEL if _in_model(term) else Rank.ATOM
+            return [Piece(Term(), self._written[core], rank, core.kind != "data")]
+        if core.function is cp.sum:
+            groups = _grouped(self._ungrouped(core.argument), _key_in_sum)
+            return [_total(_factored(group), core.argument.shape) for group in groups]
+        pieces = self._pieces(core.argument)
+        scalars = [piece.scale.scalar for piece in pieces]
+        shared = len({_key(Piece(scalar)) for scalar in scalars}) == 1
+        common = scalars[0] if shared and scalars[0].is_invertible else Term()
+        inner = _sum(piece.times(common.inverse) for piece in pieces)
+        tree = core.function(_broadcast(inner, core.argument.shape))
+        return [Piece(common, tree, max(piece.rank for piece in pieces))]
+
+    def _call(self, call: Call) -> cp.Expression:
+        first, *others = call.arguments
+        if call.kind == "norm" and (pieces := self._pieces(first)):
+            first = -first if pieces[0].scale.number < 0 else first
+        return call.function(self(first), *map(self, others))
+
+
+def as_factor(constant: Form) -> Term:
+    """A form without unknowns as one term, by which others can be multiplied or divided."""
+    if len(constant.terms) == 1 and constant.terms[0].core is None:
+        return constant.terms[0]
+    return Term.of(Writer().compact(constant))
+
+
+def _in_model(term: Term) -> bool:
+    """Whether the term holds the slope, the intercept or a product with the data."""
+    if isinstance(term.core, Unknown):
+        return term.core.role in ("slope", "intercept")
+    is_data = isinstance(term.core, Call) and term.core.kind == "data"
+    return is_data or any(_in_model(inner) for form in term.inner for inner in form.terms)
+
+
+def _key(piece: Piece) -> Hashable:
+    """Pieces with the same key have the same scale, apart from its sign."""
+    return abs(piece.scale.number), piece.scale.factor_key
+
+
+def _key_in_sum(piece: Piece) -> Hashable:
+    return piece.tree is not None and piece.tree.shape and (_key(piece), piece.is_atom)
+
+
+def _grouped(pieces: list[Piece], key: Callable[[Piece], Hashable]) -> list[list[Piece]]:
+    """The pieces, gathered by key. One whose key is false stays alone."""
+    groups: dict[Hashable, list[Piece]] = {}
+    for position, piece in enumerate(pieces):
+        groups.setdefault(key(piece) or position, []).append(piece)
+    return list(groups.values())
+
+
+def _factored(group: list[Piece]) -> Piece:
+    """One piece for several that have the same scale up to its sign."""
+    chief = max(group, key=lambda piece: piece.rank)
+    if len(group) == 1:
+        return chief
+    inner = _sum(piece.times(chief.scale.inverse) for piece in group)
+    return replace(chief, tree=inner)
+
+
+def _total(piece: Piece, shape: Shape) -> Piece:
+    """The sum of a piece's entries, as an inner product where it has a vector as a factor."""
+    weights, tree = piece.scale.entrywise, piece.tree
+    if tree is None or not tree.shape:
+        if not weights.factors:
+            return piece.times(Term(prod(shape)))
+        total = cp.sum(_broadcast(_product(Piece(weights)), shape))
+        return replace(piece, scale=piece.scale.scalar.times(Term.of(total)))
+    if len(shape) == 1 and any(power > 0 for _, power in weights.factors):
+        total = _broadcast(_product(Piece(weights)), shape) @ _broadcast(tree, shape)
+    else:
+        total = cp.sum(_broadcast(_product(Piece(weights, tree)), shape))
+    return replace(piece, scale=piece.scale.scalar, tree=total)
+
+
+def _sum(pieces: Iterable[Piece]) -> cp.Expression:
+    """Positive pieces come first, and among those of one sign, atoms and then scalars."""
+
+    def place(piece: Piece) -> tuple[bool, ...]:
+        is_vector = piece.tree is not None and bool(piece.tree.shape)
+        return piece.scale.number < 0, not piece.is_atom, is_vector
+
+    ordered = sorted(pieces, key=place)
+    trees = [_product(piece) if piece.scale.number >= 0 else -_product(piece) for piece in ordered]
+    return sum(trees[1:], trees[0]) if trees else cp.Constant(0.0)
+
+
+def _product(piece: Piece) -> cp.Expression:
+    """The piece without its sign. Scalars come first, and negative powers divide."""
+    number, factors = abs(piece.scale.number), piece.scale.factors
+    above = [factor for factor, power in factors for _ in range(power)]
+    below = [factor for factor, power in factors for _ in range(-power)]
+    above += [] if piece.tree is None else [piece.tree]
+    divisor = round(1 / number) if number * LARGEST_DIVISOR > 1 else 0
+    if (above or below) and isclose(number * divisor, 1, rel_tol=ROUNDING):
+        below = below if divisor == 1 else [cp.Constant(divisor), *below]
+    else:
+        above.insert(0, cp.Constant(number))
+
+    def multiplied(nodes: list[cp.Expression]) -> cp.Expression:
+        return reduce(cp.multiply, sorted(nodes, key=lambda node: bool(node.shape)))
+
+    top = multiplied(above or [cp.Constant(1.0)])
+    return top / multiplied(below) if below else top
+
+
+def _broadcast(tree: cp.Expression, shape: Shape) -> cp.Expression:
+    if tree.shape == shape:
+        return tree
+    return cp.multiply(np.ones(shape), tree) if tree.shape else cp.promote(tree, shape)
