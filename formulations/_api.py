@@ -1,9 +1,10 @@
 """The public names of the package."""
 
 import formulations.edits as edits
-from formulations.problems.budgets import budget_range
 from formulations.certificate.results import Certificate
 from formulations.comparing import compare, path
+from formulations.core.rows import Row
+from formulations.core.symbols import nonzeros
 from formulations.errors import (
     BudgetTooSmall,
     FormulationError,
@@ -18,15 +19,14 @@ from formulations.errors import (
     UnsupportedSolver,
 )
 from formulations.kernels.functions import Linear, Polynomial, Radial
-from formulations.problems.mmc import mmc
-from formulations.solving.conic.solvers import installed_solvers
 from formulations.problems.blank import classifier, detector, regressor
-from formulations.program import Program
-from formulations.core.rows import Row
-from formulations.solution import Solution
+from formulations.problems.budgets import budget_range
+from formulations.problems.mmc import mmc
 from formulations.problems.svc import svc
 from formulations.problems.svm import svm
-from formulations.core.symbols import nonzeros
+from formulations.program import Program
+from formulations.solution import Solution
+from formulations.solving.conic.solvers import installed_solvers
 
 __all__ = [
     "BudgetTooSmall",

@@ -20,11 +20,14 @@ import cvxpy as cp
 import numpy as np
 import pandas as pd
 
-from formulations.errors import NotApplicable
-from formulations.core.inputs import read_number
-from formulations.kernels.functions import Linear
-from formulations.program import Program
+from formulations.core.inputs import Array, read_number
+from formulations.core.model import Primal
 from formulations.core.symbols import nonzeros
+from formulations.core.trees import Node, euclidean, is_sum_of_sizes, rewrite, terms
+from formulations.derive.convexify import maximised, norm_rows
+from formulations.errors import NotApplicable
+from formulations.margins.rows import margin_rows
+from formulations.program import Program
 
 __all__ = [
     "L1",
@@ -42,7 +45,7 @@ __all__ = [
 
 def _linear(program: Program, edit: object) -> Program:
     """The primal of a program whose coefficients belong to its columns."""
-    if program.kernel not in (None, Linear()):
+    if program.model.X.kernel:
         raise NotApplicable(
             f"{type(edit).__name__} is about the coefficients of the columns, and a classifier "
             "with a nonlinear kernel has none. Expand the columns and use the linear kernel."
@@ -50,9 +53,41 @@ def _linear(program: Program, edit: object) -> Program:
     return program.primal()
 
 
-def _margin(program: Program) -> Any:
+def _slope(program: Program) -> cp.Variable:
+    assert isinstance(program.model, Primal)
+    return program.model.slope
+
+
+def _margin(program: Program) -> cp.Variable | int:
     """One margin, in the units of ``program.f``."""
-    return program.M if program.is_printed else 1
+    M = maximised(program)
+    return 1 if M is None else M
+
+
+def _with_regulariser(program: Program, regulariser: cp.Expression) -> Program:
+    """The program with another regulariser in its objective, where ½‖w‖² or ‖w‖₁ was."""
+    w, row = _slope(program), program.rows[0]
+
+    def weight(factor: float, node: cp.Expression) -> float | None:
+        squares = euclidean(node)
+        if squares and squares[0] is w and squares[1] == 2:
+            return 2 * factor
+        return factor if is_sum_of_sizes(node, w) else None
+
+    def rule(node: Node) -> cp.Expression | None:
+        if not (isinstance(node, cp.Expression) and node.is_scalar() and not node.is_constant()):
+            return None
+        parts, constant = terms(node)
+        weights = [weight(*part) for part in parts]
+        if constant or None in weights:
+            return None
+        total = sum(filter(None, weights))
+        return regulariser if np.isclose(total, 1) else total * regulariser
+
+    objective = rewrite(row.item, rule)
+    if objective is row.item:
+        raise NotApplicable(f"The row {row.title} holds no ½‖w‖² to replace.")
+    return program.replace(row.name, objective)
 
 
 def _add(program: Program, name: str, constraint: cp.Constraint) -> Program:
@@ -108,12 +143,12 @@ class ElasticNet:
         p, r = _linear(program, self).convex(), read_number(self.l1_ratio, "l1_ratio", zero=True)
         if r > 1:
             raise ValueError(f"l1_ratio must lie between 0 and 1, but is {r}.")
-        if "t" in p.symbols:
+        if p.uses(getattr(p.model, "length", None)):
             raise NotApplicable("Rows with constants in the book's units need the objective ½‖w‖².")
-        terms = [r * cp.norm1(p.w)] if r else []
-        terms += [(1 - r) * cp.sum_squares(p.w) / 2] if r < 1 else []
-        terms += [p.cost * p.total_slack()] if "cost" in p.symbols else []
-        return p.replace("objective", cp.Minimize(sum(terms[1:], terms[0])))
+        w = _slope(p)
+        parts = [r * cp.norm1(w)] if r else []
+        parts += [(1 - r) * cp.sum_squares(w) / 2] if r < 1 else []
+        return _with_regulariser(p, sum(parts[1:], parts[0]))
 
 
 @dataclass(frozen=True)
@@ -126,7 +161,13 @@ class L1:
 
     def __call__(self, program: Program) -> Program:
         p = _linear(program, self)
-        return p.replace("norm", cp.norm1(p.beta) == 1) if p.is_printed else ElasticNet(1)(p)
+        if maximised(p) is None:
+            return ElasticNet(1)(p)
+        if not (norms := norm_rows(p)):
+            raise NotApplicable("No row fixes a norm of β, so there is none to replace.")
+        for repeat in (norm for norm in norms[1:] if norm.repeats(norms[0])):
+            p = p.drop(repeat.row.name)
+        return p.replace(norms[0].row.name, cp.norm1(_slope(p)) == 1)
 
 
 @dataclass(frozen=True)
@@ -176,11 +217,10 @@ class Fairness:
     def __call__(self, program: Program) -> Program:
         p, bound = program.primal(), read_number(self.bound, "bound", zero=True)
         z, shares = self._numbers(p.column(self.attribute)), p.weights / p.weights.sum()
-        by_column = (shares * (z - shares @ z)) @ p.data.centred.X
-        covariance = cp.Constant(by_column, f"cov({self.attribute}, x)") @ p.plane[0]
+        covariance = cp.Constant(shares * (z - shares @ z), f"centred {self.attribute}") @ p.f
         return _add(p, f"fair to {self.attribute}", cp.abs(covariance) <= bound * _margin(p))
 
-    def _numbers(self, z: pd.Series) -> Any:
+    def _numbers(self, z: pd.Series) -> Array:
         if z.isna().any():
             raise ValueError(f"{self.attribute!r} is missing in row {z.isna().argmax()}.")
         if z.dtype.kind in "biuf":
@@ -204,9 +244,11 @@ class Robust:
         p, duals = _linear(program, self), {1: "inf", 2: 2, np.inf: 1}
         if self.norm not in duals:
             raise ValueError(f"norm must be 1, 2 or numpy.inf, but is {self.norm!r}.")
-        loss = read_number(self.radius, "radius", zero=True) * cp.norm(p.plane[0], duals[self.norm])
-        needed, achieved = p["margin"].args
-        return p.replace("margin", achieved - loss >= needed)
+        loss = read_number(self.radius, "radius", zero=True) * cp.norm(_slope(p), duals[self.norm])
+        for name, scale in margin_rows(p).items():
+            needed, achieved = p[name].args
+            p = p.replace(name, achieved - (loss if np.all(scale == 1) else scale * loss) >= needed)
+        return p
 
 
 @dataclass(frozen=True)
@@ -219,7 +261,7 @@ class MaxFeatures:
         p = _linear(program, self)
         if read_number(self.k, "k") % 1:
             raise ValueError(f"k must be a whole number, but is {self.k!r}.")
-        return _add(p, "features", nonzeros(p.plane[0]) <= self.k)
+        return _add(p, "features", nonzeros(_slope(p)) <= self.k)
 
 
 @dataclass(frozen=True, eq=False)

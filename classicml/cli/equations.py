@@ -1,7 +1,7 @@
 """``classicml show``: a formulation, rendered from the program that the solvers are given."""
 
 import formulations as fm
-from formulations.kernels.functions import Kernel
+from formulations.core.inputs import Kernel
 
 KERNELS: dict[str, Kernel] = {
     "rbf": fm.Radial(0.5),

@@ -1,9 +1,11 @@
 """What the three estimators share: reading data, solving each contest, and reporting the fit."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
+import cvxpy as cp
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
@@ -18,20 +20,58 @@ from classicml.margin_classifiers.kernels import Precomputed
 from classicml.margin_classifiers.multiclass import contests, votes
 from classicml.margin_classifiers.parameters import EditParameters
 from formulations.core.data import Data
-from formulations.core.inputs import Array, Matrix, read_matrix, read_side, read_vector, read_weights
+from formulations.core.inputs import (
+    Array,
+    Matrix,
+    read_matrix,
+    read_side,
+    read_vector,
+    read_weights,
+)
+from formulations.core.targets import Target
 
-Builder = Callable[[Data], fm.Program]
+Builder = Callable[..., fm.Program]
 
 
-def _solved(
-    build: Builder, data: Data, edits: Mapping[str, Any], settings: dict[str, Any]
-) -> fm.Solution:
-    program = build(data)
+class Inapplicable(fm.NotApplicable, AttributeError):
+    """A fitted attribute that the edits have taken the meaning from. ``hasattr`` says False."""
+
+
+def _edited(program: fm.Program, edits: Mapping[str, Any]) -> fm.Program:
     for name, edit in edits.items():
         program = program if edit is None else edit(program)
         if not isinstance(program, fm.Program):
             raise TypeError(f"The edit {name!r} must return a Program, but gave {type(program)}.")
-    return program.solve(**settings)
+    return program
+
+
+def _solved(
+    build: Builder,
+    data: Data,
+    edits: Mapping[str, Any],
+    chosen: Mapping[str, float],
+    settings: dict[str, Any],
+) -> fm.Solution:
+    """Build, edit and solve. ``chosen`` is a cost or budget that the user set."""
+    program = _edited(build(data), edits)
+    for name, value in chosen.items() if edits else ():
+        # An edit may have copied the number, so see whether another value changes any constant.
+        if not program.uses(program.symbols.get("C" if name == "budget" else name)):
+            other = _edited(build(data, **{name: 2 * value + 1}), edits)
+            if _scalars(other) == _scalars(program):
+                raise fm.NotApplicable(
+                    f"{name}={value:g} would have no effect, as the edits replace every row that "
+                    f"holds it. Leave {name} unset, or use the program's symbol in the new row."
+                )
+    solution = program.solve(**settings)
+    solution.decision  # noqa: B018 (a fit that cannot predict is refused now)
+    return solution
+
+
+def _scalars(program: fm.Program) -> list[float]:
+    """One number for each constant of the program that is not a table of data."""
+    constants = (node for node in program.nodes if type(node) is cp.Constant)
+    return [float(abs(node.value).sum()) for node in constants]
 
 
 class MarginClassifier(ClassifierMixin, EditParameters):
@@ -47,6 +87,10 @@ class MarginClassifier(ClassifierMixin, EditParameters):
     def _builder(self, X: Matrix, weights: Array) -> tuple[Builder, Matrix]:
         """The function from data to program, and the table to give it."""
         raise NotImplementedError
+
+    def _chosen(self) -> dict[str, float]:
+        """The cost or the budget, unless it was left at its default."""
+        return {}
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, class_weight: Any, side: Any) -> Self:
         if y is None:
@@ -78,17 +122,20 @@ class MarginClassifier(ClassifierMixin, EditParameters):
 
         def part(rows: Any, labels: Array) -> Data:
             extra = None if side is None else side.iloc[rows]
-            return Data.around(table[rows], labels, weights[rows], extra, columns, index[rows])
+            target = Target.two_classes_in(labels, len(labels))
+            return Data.around(table[rows], target, weights[rows], extra, columns, index[rows])
 
         solutions = Parallel(self.n_jobs if len(problems) > 1 else 1)(
-            delayed(_solved)(build, part(c.rows, c.labels), edits, settings) for c in problems
+            delayed(_solved)(build, part(c.rows, c.labels), edits, self._chosen(), settings)
+            for c in problems
         )
         self.classes_, self._rows = classes, [np.arange(n)[c.rows] for c in problems]
         self.solutions_ = {c.name: s for c, s in zip(problems, solutions, strict=True)}
-        supports = [rows[s.support] for rows, s in zip(self._rows, solutions, strict=True)]
-        self.support_ = np.unique(np.concatenate(supports))
-        self.support_vectors_ = table[self.support_]
-        self.n_support_ = np.array([np.sum(y[self.support_] == label) for label in classes])
+        self._support = None
+        with suppress(fm.NotApplicable):
+            supports = [rows[s.support] for rows, s in zip(self._rows, solutions, strict=True)]
+            rows = np.unique(np.concatenate(supports))
+            self._support = rows, table[rows], np.array([np.sum(y[rows] == k) for k in classes])
         return self
 
     def _read(self, X: Any, reset: bool) -> Matrix:
@@ -139,9 +186,35 @@ class MarginClassifier(ClassifierMixin, EditParameters):
         """The edited program of a two-class fit."""
         return self.solution_.program
 
-    def _each(self, name: str) -> Array:
+    def _all(self, name: str) -> list[Any]:
+        """A quantity of each solution."""
         check_is_fitted(self)
-        return np.array([getattr(solution, name) for solution in self.solutions_.values()])
+        try:
+            return [getattr(solution, name) for solution in self.solutions_.values()]
+        except fm.NotApplicable as refusal:
+            raise Inapplicable(*refusal.args) from None
+
+    def _each(self, name: str) -> Array:
+        return np.array(self._all(name))
+
+    def _of_support(self, part: int) -> Array:
+        check_is_fitted(self)
+        if self._support is None:
+            self._all("support")
+        assert self._support is not None
+        return self._support[part]
+
+    @property
+    def support_(self) -> Array:
+        return self._of_support(0)
+
+    @property
+    def support_vectors_(self) -> Array:
+        return self._of_support(1)
+
+    @property
+    def n_support_(self) -> Array:
+        return self._of_support(2)
 
     @property
     def coef_(self) -> Array:
@@ -165,8 +238,9 @@ class MarginClassifier(ClassifierMixin, EditParameters):
         """αᵢyᵢ for the rows in ``support_``, with one row for each of ``solutions_``."""
         check_is_fitted(self)
         signed = np.zeros((len(self._rows), 1 + max(rows[-1] for rows in self._rows)))
-        for line, rows, solution in zip(signed, self._rows, self.solutions_.values(), strict=True):
-            line[rows] = solution.alpha * solution.program.y
+        parts = zip(self._rows, self._all("alpha"), self.solutions_.values(), strict=True)
+        for line, (rows, alpha, solution) in zip(signed, parts, strict=True):
+            line[rows] = alpha * solution.program.y
         return signed[:, self.support_]
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -83,6 +83,10 @@ class _SoftMargin(MarginClassifier):
             raise ValueError(f"Set cost or budget, not both. {TWO_MEANINGS}")
         return {"budget": self.budget}
 
+    def _chosen(self) -> dict[str, float]:
+        tuning = self._tuning()
+        return {} if tuning == {"cost": 1.0} else tuning
+
 
 class SupportVectorClassifier(_SoftMargin):
     """The linear soft margin: equations 9.12-9.15, or by default their form with a cost.

@@ -7,8 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 
 import formulations as fm
-from formulations.core.inputs import Array, Matrix
-from formulations.kernels.functions import Kernel, dense, squared_norms
+from formulations.core.inputs import Array, Kernel, Matrix, dense
+from formulations.kernels.functions import squared_norms
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,6 +30,7 @@ def boundary(
 ) -> Axes:
     """Draw the boundary f = 0 and the margins f = ±1, and ring the support vectors.
 
+    What the program's rows give no meaning is left out. A robust row's margins lie further out.
     With more than two classes, it draws the predicted regions in place of the margins.
 
     Parameters
@@ -59,10 +60,11 @@ def boundary(
         X, y = _training_rows(solutions[0])
     plane, ax = Plane.read(X, y), style.axes(ax)
     classes = model.classes_ if hasattr(model, "classes_") else solutions[0].program.data.classes
+    edge = _edge(solutions[0]) if len(classes) == 2 else None
     plane.frame(ax)
     entries = plane.scatter(ax, classes)
     if len(classes) == 2:
-        entries += _level_lines(ax, plane, model)
+        entries += _level_lines(ax, plane, model, edge)
     else:
         plane.shade(ax, model, classes)
     if (support := _support(model, plane)) is not None:
@@ -70,7 +72,7 @@ def boundary(
         plane.dots(ax, support, facecolors="none", edgecolors=style.INK, **ring)
         key = style.key(marker="o", markersize=10, fillstyle="none", linestyle="")
         entries.append((key, "support vector"))
-        if slack and len(classes) == 2 and solutions[0].eps.any():
+        if slack and edge and solutions[0].eps.any():
             entries.append(_slack(ax, plane, model, solutions[0]))
     if legend:
         style.add_legend(ax, entries, plane.target)
@@ -81,7 +83,9 @@ def _solutions(model: Any) -> dict[Any, Any]:
     final = final_step(model)[0]
     if hasattr(final, "solutions_"):
         return final.solutions_
-    if hasattr(final, "observations"):
+    if isinstance(final, fm.Solution):
+        if not final.program.data.target.kind.endswith("classes"):
+            raise fm.NotApplicable("Only a classifier has a boundary between classes to draw.")
         return {(): final}
     raise TypeError(
         f"Expected a Solution or a fitted margin classifier, but got a {type(final).__name__}. "
@@ -89,10 +93,18 @@ def _solutions(model: Any) -> dict[Any, Any]:
     )
 
 
+def _edge(solution: Any) -> float | None:
+    """The value of y·f at the margin, if there is one."""
+    try:
+        return solution.edge
+    except fm.NotApplicable:
+        return None
+
+
 def _training_rows(solution: Any) -> tuple[Any, np.ndarray]:
-    data = solution.program.data.inputs
+    data = solution.program.data
     X = two_columns(data.X)
-    labels = solution.observations["label"].to_numpy()
+    labels = data.target.labels
     return X if data.columns is None else pd.DataFrame(X, columns=data.columns), labels
 
 
@@ -100,9 +112,12 @@ def _support(model: Any, plane: Plane) -> np.ndarray | None:
     """The positions of the support vectors, or None if the rows are not the training data."""
     final, prepare = final_step(model)
     solutions = list(_solutions(model).values())
-    support = final.support_ if hasattr(final, "support_") else final.support
+    try:
+        support = final.support if isinstance(final, fm.Solution) else final.support_
+    except fm.NotApplicable:
+        return None
     vectors = getattr(final, "support_vectors_", None)
-    vectors = solutions[0].program.data.inputs.X[support] if vectors is None else vectors
+    vectors = solutions[0].program.data.X[support] if vectors is None else vectors
     rows = solutions[0].program.data.n if len(solutions) == 1 else len(plane.X)
     if len(plane.X) != rows or support.max(initial=0) >= rows or not len(support):
         return None
@@ -110,13 +125,16 @@ def _support(model: Any, plane: Plane) -> np.ndarray | None:
     return support if abs(difference).max() <= 1e-9 * abs(vectors).max() else None
 
 
-def _level_lines(ax: Axes, plane: Plane, model: Any) -> list[style.Entry]:
+def _level_lines(ax: Axes, plane: Plane, model: Any, edge: float | None) -> list[style.Entry]:
     grid = plane.evaluate(ax, model.decision_function)
     sides, far = [style.colour(0), style.colour(1)], np.abs(grid[2]).max() + 1
     ax.contourf(*grid, [-far, 0, far], colors=sides, alpha=REGION_OPACITY)
     ax.contour(*grid, [0], colors=style.INK, linewidths=1.5)
-    ax.contour(*grid, [-1, 1], colors=style.INK, linewidths=1, linestyles=":")
-    return [(style.key(linewidth=1.5), "boundary"), (style.key(linestyle=":"), "margin")]
+    entries: list[style.Entry] = [(style.key(linewidth=1.5), "boundary")]
+    if edge:
+        ax.contour(*grid, [-edge, edge], colors=style.INK, linewidths=1, linestyles=":")
+        entries.append((style.key(linestyle=":"), "margin"))
+    return entries
 
 
 def _slack(ax: Axes, plane: Plane, model: Any, solution: Any) -> style.Entry:
@@ -245,12 +263,15 @@ def margins(model: Any, *, ax: Axes | None = None) -> Axes:
     >>> margins(fm.mmc([0, 1, 3, 4], [0, 0, 1, 1]).solve()).get_xlabel()
     'y f(x)'
     """
-    parts = []
+    parts, edges = [], set()
     for name, solution in _solutions(model).items():
-        labels, signs = solution.observations["label"].to_numpy(object), solution.program.y
+        labels, signs = solution.program.data.target.labels.astype(object), solution.program.y
+        if signs.ndim > 1:
+            raise fm.NotApplicable("y·f is defined only for a program of two classes.")
+        edges.add(_edge(solution))
         if not isinstance(name, tuple):  # One class against the rest: keep that class's rows.
             labels = np.where(signs > 0, name, None)
-        parts.append(pd.Series(signs * solution.fit.decisions, labels))
+        parts.append(pd.Series(signs * solution.f, labels))
     by_class = dict(iter(pd.concat(parts).groupby(level=0)))
     style.require_few(len(by_class), "classes")
     ax, colours = style.axes(ax), [style.colour(k) for k in range(len(by_class))]
@@ -259,7 +280,8 @@ def margins(model: Any, *, ax: Axes | None = None) -> Axes:
         (Patch(color=colour), label) for colour, label in zip(colours, by_class, strict=True)
     ]
     entries.append((ax.axvline(0, color=style.INK), "boundary"))
-    entries.append((ax.axvline(1, color=style.INK, linestyle=":"), "margin"))
+    if len(edges) == 1 and (edge := edges.pop()):
+        entries.append((ax.axvline(edge, color=style.INK, linestyle=":"), "margin"))
     style.name_axes(ax, "y f(x)", "observations")
     style.add_legend(ax, entries)
     return ax

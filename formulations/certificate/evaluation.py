@@ -1,82 +1,76 @@
-"""The check that every answer passes: the user's own rows, evaluated at the answer in float64."""
+"""A program's own rows, evaluated at one point in float64, with nothing compiled."""
 
-from dataclasses import dataclass, field
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
-from cvxpy.atoms.affine.unary_operators import NegExpression
-from cvxpy.atoms.elementwise.power import Power
-from cvxpy.atoms.quad_form import QuadForm
-from cvxpy.constraints import Equality, Inequality
 
-from formulations.derive.convexify import HOMOGENEOUS
-from formulations.core.inputs import Array
+from formulations.core import cvxpy_api as api
+from formulations.core.inputs import Array, dense
+from formulations.core.model import Primal
 from formulations.core.rows import Statement
-from formulations.core.symbols import Gram, Table
-from formulations.core.trees import Node
+from formulations.core.symbols import Points
+from formulations.core.trees import Node, attribute_rows, bare, walk
+from formulations.derive.convexify import HOMOGENEOUS
+from formulations.errors import NotApplicable
+from formulations.kernels.decision import Decision, Hyperplane
+from formulations.kernels.gram import Gram
 
-# No answer is returned with a larger relative violation or gap.
-TOLERANCE = 1e-6
-# An inequality with less relative room than this is active.
-ACTIVE = 1e-7
 TINY = np.finfo(float).tiny
-
-
-@dataclass(frozen=True)
-class Certificate:
-    """Evidence that a point is optimal.
-
-    Attributes
-    ----------
-    violation : float
-        The worst violation of any row, relative to the size of that row's terms.
-    gap : float
-        The distance from the objective to a bound that no feasible point beats, relative to them.
-    basis : str
-        What the bound rests on.
-    """
-
-    violation: float
-    gap: float
-    basis: str
-
-    @property
-    def error(self) -> float:
-        return float(np.nan_to_num(np.max([self.violation, self.gap]), nan=np.inf))
-
-    @property
-    def passed(self) -> bool:
-        """Whether violation and gap are both at most 1e-6."""
-        return self.error <= TOLERANCE
-
-    def __str__(self) -> str:
-        return f"violation {self.violation:.1e}, gap {self.gap:.1e}"
+# Sums over many entries take this many of their units to add up to about one.
+MOST_UNITS = 10_000
+# An objective below this share of its terms is zero but for rounding, and is no size to measure in.
+VANISHING = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """A program's expressions at one point, without writing to any variable.
+    """The values of a program's expressions, found without writing to any variable.
 
     Each node gets a value and a *size*: what its terms add up to when none cancels, with each
-    variable counted as at least its unit. ``squared_norm`` is αᵀQα, so Q is never built.
+    variable counted as at least its unit.
+
+    Attributes
+    ----------
+    values, units : dict
+        By variable. One that has no unit is measured against its own largest entry.
+    decision, f
+        For a primal, its decision function and that function's values on the observations.
+    known : list
+        Pairs of a quadratic form in the kernel and its value, so that no kernel matrix is built.
     """
 
     program: Statement
-    values: dict[Node, Array] = field(repr=False)
-    squared_norm: float
+    values: dict[cp.Variable, Array] = field(repr=False)
+    units: dict[cp.Variable, Array | float] = field(repr=False)
+    decision: Decision | None = None
+    f: Array | None = field(default=None, repr=False)
+    known: list[tuple[cp.Expression, float]] = field(default_factory=list)
 
-    @cached_property
-    def _units(self) -> dict[Node, Array | float]:
-        program, values = self.program, self.values
-        share = 1 / min(program.data.n, 10_000)  # So that the units of n entries add up to about 1.
-        if program.is_dual:
-            return {program.symbols["alpha"]: share * values[program.symbols["alpha"]].max()}
-        slope, intercept = program.plane
-        margin = abs(float(values.get(program.symbols.get("M"), 1.0)))
-        per_column = np.minimum(margin / program.data.units[1], np.linalg.norm(values[slope]))
-        return {slope: per_column, intercept: margin, program.symbols.get("eps"): share}
+    def changed(self, given: dict[cp.Variable, Array]) -> tuple[Evaluation, float]:
+        """The evaluation with other values for some variables, and ‖change in w‖ / ‖w‖."""
+        values, model = self.values | given, self.program.model
+        if not isinstance(model, Primal):
+            point, step = replace(self, values=values, known=[]), 0.0
+            for form, old in self.known:
+                before, after = (side.value(form.args[0]) for side in (self, point))
+                gram = next(node for node in walk([form]) if isinstance(node, Gram))
+                point.known.append((form, gram.form(after)))
+                step = max(step, np.sqrt(gram.form(after - before) / max(old, TINY)))
+            return point, step
+        assert self.decision is not None
+        old, new = self.values[model.slope], values[model.slope]
+        decision = self.decision
+        if model.slope in given:
+            if model.X.kernel or not isinstance(decision, Hyperplane):
+                raise NotApplicable("With a nonlinear kernel, w has no entries to change.")
+            decision = replace(decision, w=new, level=decision.level + decision.centre @ (new - old))
+        decision = decision.moved(values[model.intercept] - self.values[model.intercept], 1)
+        point = replace(self, values=values, decision=decision, f=decision(model.X.array))
+        return point, float(np.linalg.norm(new - old) / max(np.linalg.norm(old), TINY))
 
     def value(self, node: Node) -> Array:
         return self._measure(node)[0]
@@ -84,43 +78,88 @@ class Evaluation:
     def _measure(self, node: Node) -> tuple[Array, Array]:
         if isinstance(node, cp.Variable):
             value = self.values[node]
-            return value, np.maximum(np.abs(value), self._units.get(node, np.abs(value).max()))
-        if not node.args:
+            size, unit = np.abs(value), self.units.get(node)
+            return value, np.maximum(size, size.max() / min(size.size, MOST_UNITS) if unit is None else unit)
+        if isinstance(node, api.Leaf):
             return node.value, abs(node.value)
-        if isinstance(node, QuadForm) and isinstance(node.args[1], Gram):
-            if node.args[0] is self.program.symbols["alpha"]:
-                return np.array(self.squared_norm), np.array(self.squared_norm)
-        elif type(node) is MulExpression and isinstance(node.args[0], Table) and node.ndim == 1:
-            value = node.args[0].value @ self.value(node.args[1])  # Decision values.
-            return value, np.maximum(np.abs(value), self._units[self.program.plane[1]])
+        for form, number in self.known:
+            if node is form:
+                return np.array(number), np.array(number)
+        if (decisions := self._with_decisions(node)) is not None:
+            return decisions
         values, sizes = map(list, zip(*map(self._measure, node.args), strict=True))
         value = node.numeric(values)
-        if isinstance(node, NegExpression):
+        if isinstance(node, api.NegExpression):
             return value, sizes[0]
-        if isinstance(node, DivExpression):
+        if isinstance(node, api.DivExpression):
             return value, sizes[0] / np.abs(values[1])
-        if isinstance(node, (*HOMOGENEOUS, Power, cp.quad_over_lin)):
+        if isinstance(node, (*HOMOGENEOUS, api.Power, cp.quad_over_lin)):
             return value, abs(node.numeric(sizes))
         return value, np.maximum(np.abs(value), 1.0)
 
-    def excess(self, constraint: Node) -> Array:
+    def _with_decisions(self, node: Node) -> tuple[Array, Array] | None:
+        """A product of rows with the slope, or a sum that holds one and the intercept.
+
+        The decision function gives that sum about the centre, where a large offset does no harm.
+        """
+        model = self.program.model
+        if not isinstance(model, Primal):
+            return None
+        if (table := model.scored(node)) is not None:
+            f, size = self._decisions(table)
+            return f - self.values[model.intercept], size + np.abs(self.values[model.intercept])
+        if not isinstance(node, api.AddExpression):
+            return None
+        levels = [k for k, term in enumerate(node.args) if bare(term) is model.intercept]
+        tables = [(k, t) for k, term in enumerate(node.args) if (t := model.scored(term)) is not None]
+        if not (levels and tables):
+            return None
+        value, size = self._decisions(tables[0][1])
+        for k, term in enumerate(node.args):
+            if k not in (levels[0], tables[0][0]):
+                more = self._measure(term)
+                value, size = value + more[0], size + more[1]
+        return value, size
+
+    def _decisions(self, table: Points) -> tuple[Array, Array]:
+        model = self.program.model
+        assert isinstance(model, Primal) and self.decision is not None and self.f is not None
+        f = self.f if table.array is model.X.array else self.decision(table.array)
+        return f, np.abs(f) + self.units[model.intercept]
+
+    def excess(self, constraint: cp.Constraint) -> Array:
         """How far each entry breaks the constraint, relative to size; negative if it has room."""
         values, sizes = zip(*map(self._measure, constraint.args), strict=True)
-        if isinstance(constraint, Inequality | Equality):
-            excess = (values[0] - values[1]) / np.maximum(np.maximum(*sizes), TINY)
-            return np.abs(excess) if isinstance(constraint, Equality) else excess
+        if isinstance(constraint, api.Inequality | api.Equality):
+            excess = dense(values[0] - values[1]) / np.maximum(np.maximum(*map(dense, sizes)), TINY)
+            return np.abs(excess) if isinstance(constraint, api.Equality) else excess
         residual = constraint.copy([cp.Constant(value) for value in values]).residual
         return np.abs(residual) / max(TINY, *map(np.max, sizes))
 
     @cached_property
-    def objective(self) -> float:
-        return float(np.sum(self.value(self.program.goal.expr)))
+    def _objective(self) -> tuple[float, float]:
+        value, size = self._measure(self.program.goal.expr)
+        return float(np.sum(value)), float(np.sum(size))
 
-    def certificate(self, bound: float, basis: str, violation: float = 0.0) -> Certificate:
-        """Judge the point against a bound. ``violation`` is that of the point giving the bound."""
-        with np.errstate(all="ignore"):
-            rows = [np.max(self.excess(row.item)) for row in self.program.constraint_rows]
-            penalties = sum(np.abs(self.value(row.item)).sum() for row in self.program.penalty_rows)
-            size = max(abs(self.objective), abs(bound), penalties, TINY)
-            gap = abs(self.objective - bound) / size
-        return Certificate(float(np.max([violation, *rows])), float(gap), basis)
+    @property
+    def objective(self) -> float:
+        return self._objective[0]
+
+    def violation(self) -> float:
+        """The worst excess of any row, or of any variable over its attributes."""
+        rows = [row.item for row in self.program.constraint_rows]
+        excesses = [0.0]
+        for variable in self.program.variables:
+            if variable.num_attributes:
+                rows += attribute_rows(variable)
+                value = self.values[variable]
+                for name in ("boolean", "integer"):
+                    whole = value[api.entries_marked(variable, name)]
+                    excesses.append(np.abs(whole - np.round(whole)).max(initial=0))
+        return float(np.max([*excesses, *(np.max(self.excess(row)) for row in rows)]))
+
+    def gap(self, bound: float, least_size: float) -> float:
+        """The distance from the objective to a bound, relative to the objective's size."""
+        objective, terms = self._objective
+        size = max(abs(objective), abs(bound), least_size, VANISHING * terms, TINY)
+        return abs(objective - bound) / size

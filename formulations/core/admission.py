@@ -39,6 +39,8 @@ def _admitted(program: Statement, item: N) -> N:
     tables = [program.data.y_symbol, *([] if model.X.kernel else [model.X])]
 
     def rule(node: Node) -> cp.Expression | None:
+        if not isinstance(node, Node):
+            raise NotApplicable("A row cannot hold a problem of its own, as partial_optimize makes.")
         if isinstance(node, cp.Variable):
             _require_own(program, node)
         if type(node) is not cp.Constant:
@@ -48,12 +50,18 @@ def _admitted(program: Statement, item: N) -> N:
         return next((table for table in tables if _same(table, node)), None)
 
     admitted = rewrite(item, rule)
-    if isinstance(model, Primal) and model.X.kernel and _reads_entries(admitted, model):
+    require_kernel_space(program, admitted)
+    return admitted
+
+
+def require_kernel_space(program: Statement, item: Node) -> None:
+    """Refuse to read single entries of a slope that lives in a kernel's space."""
+    model = program.model
+    if isinstance(model, Primal) and model.X.kernel and _reads_entries(item, model):
         raise NotApplicable(
             "With a nonlinear kernel, w lives in the kernel's space and has no entries. A row may "
             "use it through f, at(points), cp.norm(w) and cp.sum_squares(w)."
         )
-    return admitted
 
 
 def _require_own(program: Statement, variable: cp.Variable) -> None:

@@ -1,8 +1,12 @@
 """The bounds on a solve: its size, its time, and the report of its progress."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
+
+from tqdm import tqdm
 
 from formulations.errors import NotCertified, TooLarge
 
@@ -17,7 +21,7 @@ class OutOfTime(NotCertified):
     """The time limit passed, so no other method is tried."""
 
 
-class Hopeless(NotCertified):
+class Abandoned(NotCertified):
     """Other methods would fail too, so the cause is sought at once."""
 
 
@@ -27,9 +31,22 @@ def require_room(entries: int, what: str) -> None:
         raise TooLarge(
             f"{what} has {entries:,} entries, which would take about "
             f"{entries * BYTES_PER_ENTRY / 1e9:,.0f} GB in a solver; the limit is {MAX_ENTRIES:,}. "
-            "Use fewer rows, or a program with a fast path: with presolve=True, an unedited one, "
-            "or a linear one whose edits touch only the coefficients and the total slack."
+            "Use fewer rows, or a program with a fast path: with presolve=True, one with the hinge "
+            "loss and no other rows, or a linear one that also has a few rows on the whole."
         )
+
+
+@dataclass
+class Step:
+    """One line of a trace: a method or solver that ran, and the size of what it was given."""
+
+    method: str
+    observations: int
+    variables: int
+    constraints: int
+    status: str = "finished"
+    error: float = float("nan")
+    seconds: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -37,15 +54,20 @@ class Job:
     """The settings of one solve, which every method passes on.
 
     In ``memory``, methods leave what will help with the same program at another budget or cost.
+    ``observations`` is how many rows of data the problem in hand holds, and ``as_dual`` says that
+    the solver is to be given that problem's dual.
     """
 
     solver: str | None = None
     presolve: bool = True
     time_limit: float = DEFAULT_TIME_LIMIT
     options: dict[str, Any] = field(default_factory=dict)
-    bar: Any = None
+    bar: tqdm | None = None
     memory: dict[str, Any] = field(default_factory=dict)
     started: float = field(default_factory=time.monotonic)
+    trace: list[Step] = field(default_factory=list)
+    observations: int = 0
+    as_dual: bool = False
 
     @property
     def running(self) -> str:
@@ -59,7 +81,7 @@ class Job:
 
     def by_default(self) -> "Job":
         """The same clock with the default solver, for work that only assists."""
-        return replace(self, solver=None, options={})
+        return replace(self, solver=None, options={}, as_dual=False)
 
     def remaining(self) -> float:
         """The seconds left. Raises if there are none."""
@@ -77,3 +99,16 @@ class Job:
         if self.bar is not None:
             self.bar.set_postfix_str(status, refresh=False)
             self.bar.update()
+
+    @contextmanager
+    def traced(self, method: str, variables: int, constraints: int) -> Iterator[Step]:
+        """Enter a run in the trace, with its time and any error that ends it."""
+        step, started = Step(method, self.observations, variables, constraints), time.monotonic()
+        self.trace.append(step)
+        try:
+            yield step
+        except NotCertified as failure:
+            step.status = str(failure)
+            raise
+        finally:
+            step.seconds = time.monotonic() - started

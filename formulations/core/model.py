@@ -16,12 +16,14 @@ from formulations.core.trees import Node
 class Primal:
     """f(x) = intercept + x·slope, where x stands for its coordinates in the kernel's space.
 
-    With several classes, the slope has a column and the intercept an entry for each.
+    With several classes, the slope has a column and the intercept an entry for each. In the convex
+    form of a printed program, ``length`` is the variable t that stands for the slope's norm.
     """
 
     X: Points
     slope: cp.Variable
     intercept: cp.Variable
+    length: cp.Variable | None = None
 
     @cached_property
     def f(self) -> cp.Expression:
@@ -45,10 +47,10 @@ class Primal:
         return {slope.name(): slope, intercept.name(): intercept, "X": self.X, "f": self.f}
 
     @cached_property
-    def at_unit_margin(self) -> tuple["Primal", cp.Variable]:
-        """The model in w and b of the convex form, and t = 1/M. All edits share these."""
+    def at_unit_margin(self) -> "Primal":
+        """The model of the convex form, in w, b and t = 1/M. All edits share its variables."""
         w, b = cp.Variable(self.slope.shape, "w"), cp.Variable(self.intercept.shape, "b")
-        return Primal(self.X, w, b), cp.Variable((), "t")
+        return Primal(self.X, w, b, cp.Variable((), "t"))
 
     def __getstate__(self) -> dict[str, object]:
         return {name: self.__dict__[name] for name in self.__dataclass_fields__}

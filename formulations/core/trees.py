@@ -134,3 +134,10 @@ def euclidean(node: Node) -> tuple[cp.Expression, int] | None:
         norm = euclidean(inner.args[0])
         return (norm[0] if norm and norm[1] == 1 else inner.args[0]), 2
     return None
+
+
+def is_sum_of_sizes(node: cp.Expression, x: cp.Expression) -> bool:
+    """Whether the node is ‖x‖₁, however that is spelt."""
+    if isinstance(node, Sum) and isinstance(node.args[0], cp.abs):
+        node = node.args[0]
+    return isinstance(node, cp.norm1 | cp.abs) and node.args[0] is x

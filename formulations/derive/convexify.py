@@ -177,7 +177,7 @@ def convex_form(program: S) -> tuple[S, Scaling | None]:
         if as_written:
             return program, None
         raise
-    needs_cone = convex.uses(model.at_unit_margin[1])
+    needs_cone = convex.uses(model.at_unit_margin.length)
     return (program, None) if as_written and needs_cone else (convex, scaling)
 
 
@@ -213,7 +213,9 @@ def _as_norm(row: Row, slope: cp.Variable) -> Norm | None:
 
 def _first_guess_that_works(program: S, model: Primal, M: cp.Variable) -> tuple[S, Scaling]:
     """Each further variable may scale with β or not. Slack, one for each row, seldom does."""
-    unit, t = model.at_unit_margin
+    unit = model.at_unit_margin
+    t = unit.length
+    assert t is not None
     own: dict[Node, cp.Expression] = {model.slope: unit.slope, model.intercept: unit.intercept}
     own[M] = cp.Constant(1.0)
     free = [v for v in program.variables if v not in own and _is_continuous(v)]

@@ -9,10 +9,10 @@ from typing import TypeAlias
 import numpy as np
 import scipy.linalg
 
-from formulations.errors import NotConvex
 from formulations.core.inputs import LARGEST_VALUE, Array, Kernel, Matrix, dense
-from formulations.kernels.functions import Polynomial, is_mercer
 from formulations.core.limits import MAX_ENTRIES, require_room
+from formulations.errors import NotConvex
+from formulations.kernels.functions import Polynomial, is_mercer
 
 # A Gram matrix computed in float32 is off by this share of its largest entry.
 GRAM_ROUNDING = 1e-6
@@ -97,34 +97,33 @@ def monomial_count(kernel: Kernel | None, p: int) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Factor:
-    """Orthonormal coordinates for the span of K(·, z) over the rows z of ``basis``."""
+    """Orthonormal coordinates for the span of K(·, z) over some rows z, of which ``pivots`` suffice."""
 
-    kernel: Kernel
-    basis: Matrix
+    pivots: Array
     triangle: Array
 
     @classmethod
     def spanning(cls, kernel: Kernel, rows: Matrix) -> tuple["Factor", Array]:
-        """The map for these rows, and their coordinates."""
+        """The factor for these rows, and their coordinates."""
         L, pivots = pivoted_cholesky(gram(kernel, rows))
-        return cls(kernel, rows[pivots], L[pivots]), L
-
-    def __call__(self, X: Matrix) -> Array:
-        K = kernel_matrix(self.kernel, self.basis, X)
-        return scipy.linalg.solve_triangular(self.triangle, K, lower=True).T
+        return cls(pivots, L[pivots]), L
 
     def expand(self, w: Array) -> Array:
-        """The coefficients a with φ(x)·w = Σ aₖ K(x, basisₖ)."""
+        """The coefficients a with φ(x)·w = Σ aₖ K(x, zₖ) over the pivots."""
         return scipy.linalg.solve_triangular(self.triangle, w, lower=True, trans="T")
 
 
 FeatureMap: TypeAlias = Monomials | Factor
 
 
-def coordinates(kernel: Kernel, rows: Matrix) -> tuple[FeatureMap, Array]:
-    """A map φ for a nonlinear kernel, and φ of these rows: monomials if few, or else a factor."""
+def few_monomials(kernel: Kernel, rows: Matrix) -> bool:
+    """Whether the kernel's own coordinates serve better on these rows than a factor of K."""
     n, count = rows.shape[0], monomial_count(kernel, rows.shape[1])
-    few = count <= n or count <= min(MAX_MONOMIALS, MAX_ENTRIES / n)
-    if isinstance(kernel, Polynomial) and few and count * n <= 4 * MAX_ENTRIES:
+    return count <= max(n, min(MAX_MONOMIALS, MAX_ENTRIES / n)) and count * n <= 4 * MAX_ENTRIES
+
+
+def coordinates(kernel: Kernel, rows: Matrix) -> tuple[FeatureMap, Array]:
+    """A map φ for a nonlinear kernel, and φ of these rows."""
+    if isinstance(kernel, Polynomial) and few_monomials(kernel, rows):
         return Monomials(kernel), Monomials(kernel)(rows)
     return Factor.spanning(kernel, rows)

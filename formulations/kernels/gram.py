@@ -9,6 +9,7 @@ from formulations.core.inputs import Array
 from formulations.core.symbols import Points, Table, stacked
 from formulations.kernels.features import gram
 from formulations.kernels.functions import Linear
+from formulations.kernels.products import KernelMatrix
 
 
 class Gram(Unstored):
@@ -26,6 +27,13 @@ class Gram(Unstored):
     def value(self) -> Array:
         K = gram(self.tables[0].kernel or Linear(), stacked(self.tables))
         return K if self.signs is None else np.outer(self.signs.value, self.signs.value) * K
+
+    def form(self, v: Array) -> float:
+        """vᵀKv or vᵀQv, without building the matrix."""
+        a, rows = v if self.signs is None else v * self.signs.value, stacked(self.tables)
+        if (kernel := self.tables[0].kernel) is None:
+            return float(np.sum((a @ rows) ** 2))
+        return max(float(a @ KernelMatrix(kernel, rows, rows).times(a)), 0.0)
 
     def _always(self) -> bool:
         return True

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from formulations.kernels.features import kernel_matrix
-from formulations.core.inputs import Array, Kernel, Matrix
-from formulations.kernels.functions import Linear, Polynomial, Radial, is_mercer, squared_norms
+from formulations.core.inputs import Array, Kernel, Matrix, read_only
 from formulations.core.threads import thread_map
+from formulations.kernels.features import kernel_matrix
+from formulations.kernels.functions import Linear, Polynomial, Radial, is_mercer, squared_norms
 
 # A tile has about this many entries, and at most this many columns; it stays in a core's cache.
 TILE_ENTRIES, TILE_COLUMNS = 2**17, 1024
@@ -25,6 +25,8 @@ SINGLE_DIGITS, DOUBLE_DIGITS = 20, 150
 MOST_FAR = 0.05
 # The centre of the rows is the median of about this many.
 CENTRE_SAMPLE = 256
+# So many products are kept for reuse.
+REMEMBERED = 8
 
 ALL = slice(None)
 
@@ -40,6 +42,7 @@ class KernelMatrix:
         self.kernel, self.A, self.B = kernel, A, B
         self.lifted: dict[Any, tuple[Array, Array]] = {}
         self.whole: Array | None = None
+        self._remembered: dict[bytes, Array] = {}
         self.far, self.reach = np.arange(0), 0.0
         if sp.issparse(A) or sp.issparse(B) or not (len(A) and len(B)):
             return
@@ -160,6 +163,14 @@ class KernelMatrix:
 
         self._map(fill, strips(0, len(rows) if parts else 0, _height(len(columns))))
         return out
+
+    def remembered_times(self, a: Array) -> Array:
+        """K @ a in float64. The last few are kept, as the certificate asks for a method's last."""
+        key = a.tobytes()
+        if key not in self._remembered:
+            self._remembered = dict([*self._remembered.items()][1 - REMEMBERED :])
+            self._remembered[key] = read_only(self.times(a))
+        return self._remembered[key]
 
     def size_of_terms(self, a: Array) -> float:
         """The size that rounding errors in K @ a are relative to, in a typical row."""

@@ -6,8 +6,8 @@ import cvxpy as cp
 
 from formulations.core.data import Data
 from formulations.core.model import Primal
-from formulations.program import Program
 from formulations.core.rows import Row
+from formulations.program import Program
 
 
 def mmc(X: Any, y: Any, *, side: Any = None) -> Program:

@@ -7,8 +7,8 @@ import cvxpy as cp
 from formulations.core.data import Data
 from formulations.core.inputs import check_budget_or_cost
 from formulations.core.model import Primal
-from formulations.program import Program
 from formulations.core.rows import Row
+from formulations.program import Program
 
 
 def svc(

@@ -6,11 +6,11 @@ import cvxpy as cp
 
 from formulations.core.data import Data
 from formulations.core.inputs import Kernel, check_budget_or_cost
-from formulations.kernels.functions import Linear, check_kernel
-from formulations.program import Program
-from formulations.core.rows import Row
 from formulations.core.model import Dual
+from formulations.core.rows import Row
+from formulations.kernels.functions import Linear, check_kernel
 from formulations.kernels.gram import Gram
+from formulations.program import Program
 
 
 def svm(

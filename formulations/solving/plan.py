@@ -1,1 +1,175 @@
-def new_job(*a): raise NotImplementedError("The solving core is being written.")
+"""Which methods are tried for a problem, and in what order. The first certified proposal wins.
+
+A method is chosen by the structure of the standard form alone. A wrong choice costs time, and the
+certificate keeps it from costing anything else.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from functools import cached_property, partial
+
+import numpy as np
+from tqdm import tqdm
+
+from formulations.certificate.bound import with_scores
+from formulations.certificate.evaluation import Evaluation
+from formulations.certificate.judge import certify
+from formulations.certificate.results import Certificate, Proposal
+from formulations.core.inputs import read_number
+from formulations.core.limits import DEFAULT_TIME_LIMIT, Abandoned, Job, OutOfTime
+from formulations.core.symbols import stacked
+from formulations.derive.forms import Forms
+from formulations.errors import FormulationError, NotCertified, TooLarge
+from formulations.kernels.features import Factor, gram, monomial_count
+from formulations.kernels.functions import is_mercer
+from formulations.kernels.spaces import Columns, Span
+from formulations.solving.conic.solvers import solver_name
+from formulations.solving.conic.whole import solve_whole
+from formulations.solving.kernel.path import can_decompose, solve_by_decomposition
+from formulations.solving.linear.merging import can_merge, solve_merged
+from formulations.solving.linear.rotation import can_rotate, solve_rotated
+from formulations.solving.ties import with_middle_intercept
+
+Method = Callable[[], Proposal]
+
+# With more coordinates than this, the dual of the hinge loss is the quicker side.
+WIDE = 300
+# A named solver is given a kernel problem whole up to this many rows, and a working set beyond.
+SMALL_DUAL = 400
+# A user's kernel is checked to be positive semidefinite on at most this many rows.
+CHECKED_ROWS = 4000
+
+
+@contextmanager
+def new_job(
+    solver: str | None,
+    presolve: bool,
+    time_limit: float | None,
+    progress: bool,
+    options: dict[str, object],
+) -> Iterator[Job]:
+    """Check the arguments of `Program.solve`, and start its clock."""
+    name = None if solver is None else solver_name(solver)
+    seconds = DEFAULT_TIME_LIMIT if time_limit is None else read_number(time_limit, "time_limit")
+    with tqdm(desc="Solving", unit=" steps") if progress else nullcontext() as bar:
+        yield Job(name, presolve, seconds, options, bar)
+
+
+class Plan:
+    """The methods for one problem. Each space for the slope is built when a method first needs it."""
+
+    def __init__(self, forms: Forms, job: Job) -> None:
+        self.forms, self.job = forms, replace(job, observations=forms.data.n)
+        self.tables, self.note = forms.compiled.tables, ""
+        self.kernel = self.tables[0].kernel
+
+    @cached_property
+    def columns(self) -> Columns:
+        key = (*map(id, self.tables), self.forms.problem.intercept.size)
+        if self.job.memory.get("tables") != key:
+            space = Columns.of(self.tables, self.forms.data.weights, bool(key[-1]))
+            self.job.memory.update(tables=key, columns=space)
+        return self.job.memory["columns"]
+
+    @cached_property
+    def span(self) -> Span:
+        assert self.kernel is not None
+        rows = stacked(self.tables)
+        if not is_mercer(self.kernel) and "columns" not in vars(self):
+            stride = -(-rows.shape[0] // CHECKED_ROWS)
+            gram(self.kernel, rows[::stride])
+            if stride > 1:
+                self.note = f"; the kernel was checked to be semidefinite on one row in {stride}"
+        return Span(self.kernel, rows)
+
+    def methods(self) -> Iterator[Method]:
+        forms, job, data = self.forms, self.job, self.forms.data
+        if not forms.problem.scores:
+            yield partial(solve_whole, forms, None, job)
+            return
+        as_dual = replace(job, as_dual=True)
+        if not job.presolve:
+            yield lambda: solve_whole(forms, self.columns, as_dual if forms.crossing else job)
+            return
+        width = data.p if self.kernel is None else monomial_count(self.kernel, data.p)
+        dual_first = job.wants_solver and data.n <= SMALL_DUAL and forms.crossing is not None
+        if dual_first:
+            yield lambda: solve_whole(forms, self.columns, as_dual)
+        elif width > WIDE and can_decompose(forms):
+            if self.kernel is not None and not (job.wants_solver and data.n <= SMALL_DUAL):
+                yield lambda: solve_by_decomposition(forms, self.span, job)
+            elif self.kernel is None and not job.wants_solver:
+                yield lambda: solve_by_decomposition(forms, self.columns, job)
+        space = self.columns
+        if can_merge(forms, space.width):
+            yield partial(solve_merged, forms, space, job)
+        whole = [partial(solve_whole, forms, space, job)]
+        if can_rotate(forms, space) and not isinstance(space.features, Factor):
+            whole.insert(int(space.width <= 2 * data.n), partial(solve_rotated, forms, space, job))
+        if isinstance(space.features, Factor) and not (dual_first or forms.problem.discrete.size):
+            is_quicker = space.width > WIDE and forms.problem.is_quadratic_program
+            if is_quicker or data.n <= 2 * SMALL_DUAL:  # Beyond that it takes minutes to fail alike.
+                whole.insert(int(not is_quicker), partial(solve_whole, forms, space, as_dual))
+        yield from whole
+
+    def certified(self) -> tuple[Proposal, Certificate, Evaluation]:
+        """The first proposal that passes, or else the last error."""
+        failure: FormulationError | None = None
+        methods = self.methods()
+        while True:
+            try:
+                if (method := next(methods, None)) is None:
+                    break
+                for candidate in self._readings(method()):
+                    certificate, point = certify(self.forms, candidate)
+                    if certificate.passed:
+                        return candidate, replace(certificate, basis=certificate.basis + self.note), point
+                failure = NotCertified(_shortfall(candidate, certificate))
+                self.job.trace[-1].status += "; not certified"
+            except (OutOfTime, Abandoned):
+                raise
+            except NotCertified as error:
+                failure = failure or error
+            except TooLarge as error:
+                is_relaxed = self.forms.separable is not None and not self.forms.separable.is_plain
+                failure = error if is_relaxed else failure or error
+        raise failure or AssertionError("Every problem has a method.")
+
+    def _readings(self, found: Proposal) -> Iterator[Proposal]:
+        """The proposal in the forms to try: with the middle intercept first, then as it came."""
+        forms = self.forms
+        for reading in self._in_the_span(found):
+            reading = with_scores(forms.problem, reading)
+            if (middle := with_middle_intercept(forms, reading)) is not reading:
+                yield middle
+            yield reading
+
+    def _in_the_span(self, found: Proposal) -> Iterator[Proposal]:
+        """A slope in a factor of K as an expansion, so that it is judged by the kernel itself.
+
+        The multipliers of the scores give one over the support vectors. Where nothing holds the
+        slope back they are zero, and the factor's own basis serves.
+        """
+        space, problem = found.space, self.forms.problem
+        if not (isinstance(space, Columns) and isinstance(space.features, Factor)):
+            yield found
+            return
+        offset = space.centre @ found.slope  # The span has no centre.
+        x = found.x.copy()
+        x[problem.intercept] -= offset[: len(problem.intercept)]
+        found, z = replace(found, x=x, space=self.span), found.multipliers
+        gradient = problem.c + problem.adjoint(z)
+        norm = space.squared_norm(found.slope) ** 0.5
+        weight = problem.curvature[problem.slope[0]] + gradient[problem.slope[0]] / (norm or 1)
+        pulls = gradient[: problem.scores - problem.outputs].reshape(-1, problem.outputs)
+        if weight > 0:
+            yield replace(found, slope=self.span.merged(pulls) / -weight * bool(norm))
+        by_row = np.zeros(pulls.shape)
+        by_row[space.features.pivots] = space.features.expand(found.slope)
+        yield replace(found, slope=self.span.merged(by_row))
+
+
+def _shortfall(proposal: Proposal, certificate: Certificate) -> str:
+    slope = f", and its w may be off by {certificate.distance:.1e}" if certificate.distance else ""
+    return f"The point from {proposal.method} has {certificate}{slope}."

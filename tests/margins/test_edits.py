@@ -5,13 +5,14 @@ import pickle
 import cvxpy as cp
 import numpy as np
 import pytest
-from formulations.numerics import routes
+from formulations.solving import plan
 from hypothesis import given
 from hypothesis import strategies as st
 
 import formulations as fm
 from formulations import edits
-from tests.margins.support import budgeted, close, costs, sample, small_thresholds, tables
+from tests.margins.support import budgeted, close, costs, sample, tables
+from tests.thresholds import small_thresholds
 from tests.oracles.references import by_hand
 
 X, y = sample()
@@ -40,7 +41,7 @@ def test_stock_edits_equal_programs_written_by_hand(name, build, tuning):
     assert expected != close(by_hand(X, y, **tuning)), "The edit must bite."
     program = pickle.loads(pickle.dumps(edit))(build(X, y, side={"z": Z}, **tuning))
     solution = program.solve()
-    if program.is_printed:
+    if "M" in program.symbols:
         degree = 1 if name == "l1" else 2
         assert solution.M == close((degree * expected) ** (-1 / degree))
     else:
@@ -130,7 +131,7 @@ def assert_fast_equals_plain(program):
     """With the plain route taken away, so that it cannot stand in for the fast one."""
     plain = outcome(program, presolve=False)
     with small_thresholds(), pytest.MonkeyPatch.context() as patch:
-        patch.setattr(routes, "solve_whole", None)
+        patch.setattr(plan, "solve_whole", None)
         assert outcome(program) == (plain if isinstance(plain, type) else close(plain))
 
 

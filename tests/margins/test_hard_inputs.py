@@ -15,7 +15,8 @@ from sklearn.datasets import load_breast_cancer
 import classicml as cm
 import formulations as fm
 from formulations.edits import Sign
-from tests.margins.support import SIX_X, SIX_Y, SOLVERS, close, sample, small_thresholds
+from tests.margins.support import SIX_X, SIX_Y, SOLVERS, close, sample
+from tests.thresholds import small_thresholds
 
 FOUR_X, FOUR_Y = np.array([[0.0], [1], [3], [4]]), [-1, -1, 1, 1]
 PATHS = {"plain": {"presolve": False}, "fast": {}} | {name: {"solver": name} for name in SOLVERS}

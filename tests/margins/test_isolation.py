@@ -14,7 +14,7 @@ from joblib import Parallel, delayed
 import classicml as cm
 import formulations as fm
 from formulations.edits import Robust, Sign
-from formulations.kernels.functions import dense
+from formulations.core.inputs import dense
 from tests.margins.support import SOLVERS, close, sample
 
 X, y = sample(n=500)
@@ -67,7 +67,7 @@ assert before[:-1] == after[:-1], [entry for entry in after[0] if entry not in b
 assert before[-1].items() <= after[-1].items()
 """
 IMPORTS = """
-import sys, formulations.svc, formulations as fm
+import sys, formulations.problems.svc, formulations as fm
 assert callable(fm.svc) and fm.svc([0, 1], [0, 1], cost=1).solve()
 assert not {"sklearn", "classicml"} & set(sys.modules)
 """

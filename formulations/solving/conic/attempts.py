@@ -1,134 +1,227 @@
 """Solving a standard problem: condition, run the solver, polish, examine, and try again."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from formulations.errors import NotCertified
+from formulations.certificate.bound import examine, proves_infeasible
+from formulations.certificate.results import Certificate, Proposal
 from formulations.core.inputs import Array
-from formulations.core.limits import Hopeless, Job
+from formulations.core.limits import Abandoned, Job, OutOfTime
+from formulations.derive.standard import Standard, snapped
+from formulations.errors import NotCertified
+from formulations.solving.conic import polish
 from formulations.solving.conic.conditioning import Conditioned, Frame
 from formulations.solving.conic.highs import LinearRows, minimise
-from formulations.numerics.optimality import Evidence, examine, proves_infeasible
-from formulations.solving.conic.polish import polished
 from formulations.solving.conic.solvers import run_solver
-from formulations.numerics.standard import Point, Standard
 
-# Each attempt takes its units from where the one before ended. One whose objective comes out below
-# `MISJUDGED` in its own units has only found the scale, and does not count against the patience.
-ATTEMPTS, PATIENCE, MISJUDGED = 12, 4, 1e-6
-# Errors, from small to large. Rounding error ends the polishing. An accurate point ends the
-# attempts, and an acceptable one is taken when they run out. A close one is worth correcting.
-EXACT, ACCURATE, ACCEPTABLE, CLOSE = 1e-11, 1e-8, 5e-7, 1e-4
-# The size of a correction, in conditioned units.
-ZOOM = 1e-4
-# A solver that stops further from feasibility than this has not done its part: no polishing.
-NEARLY_FEASIBLE = 1e-2
+# Each attempt takes its units from where the one before ended. There are at most this many.
+ATTEMPTS = 12
+# So many of them may fail in units that suited them.
+PATIENCE = 4
+# An attempt whose objective comes out below this in its own units has only found the scale.
+MISJUDGED = 1e-6
+# An error this small is rounding, and ends the polishing.
+EXACT = 1e-11
+# An error this small ends the attempts.
+ACCURATE = 1e-8
+# An error this small is accepted when the attempts run out.
+ACCEPTABLE = 5e-7
+# A point with this error is worth correcting, by a step of about this size in conditioned units.
+CLOSE = 1e-4
+# A point further than this from feasibility is not polished. A solver is credited with the
+# polished point only if its own error, or its distance from that point, is within this.
+NEAR = 1e-2
+# In conditioned units, a smaller slope may be a solver's stand-in for zero.
+NO_SLOPE = 1e-9
+# Where the slope moves f by less than this share of the intercept, f is nearly constant.
+NEARLY_FLAT = 1e-3
+# Multipliers within this share of the largest are the ones that a solver can tell from zero.
+LEADING = 1e-5
+# Multipliers may come in this many orders of size, each of which takes a solve of its own.
+ORDERS = 3
 # Up to this many matrix entries, a failure is followed by a simplex search for a contradiction.
 SIMPLEX_ENTRIES = 200_000
 
 
-class NoSolution(Hopeless):
-    """The rows contradict each other. The diagnosis says how."""
+class NoSolution(Abandoned):
+    """The rows contradict each other. ``ray`` holds multipliers that prove it, if any are known."""
+
+    def __init__(self, message: str, ray: Array | None = None) -> None:
+        super().__init__(message)
+        self.ray = ray
 
 
 @dataclass(frozen=True)
 class Units:
-    """What is known beforehand about the size of x.
+    """What is known beforehand about x.
 
     Attributes
     ----------
-    scale : array
-        Natural sizes, or NaN.
+    natural : Frame
+        Natural sizes, about any origin that the data call for.
     normed : array of positions
         A block of x (w or α) whose entries the objective can hold far below their natural sizes.
     first : Frame, optional
         A better guess, to be tried first.
     """
 
-    scale: Array
+    natural: Frame
     normed: Array
     first: Frame | None = None
 
-    def around(self, problem: Standard, x: Array) -> Frame:
+    def around(self, problem: Standard, point: Proposal) -> Frame:
         """The frame that an earlier attempt's point suggests."""
-        scale = self.scale.copy()
-        scale[self.normed] = np.minimum(
-            scale[self.normed], np.abs(x[self.normed]).max(initial=0) or np.inf
-        )
-        return Frame(np.maximum(scale, np.abs(x)), objective=problem.size(x) or np.inf)
+        scale, origin, x = self.natural.scale.copy(), self.natural.origin, point.values
+        variation = (np.abs(x[problem.slope]) * problem.spread).max(initial=0)
+        level = np.abs(point.x[problem.intercept]).max(initial=0)
+        if 0 < variation < NEARLY_FLAT**2 * level:  # Solve for the departure from a constant f.
+            origin, scale = x.copy(), scale * variation / level
+            origin[problem.slope], scale[problem.slope] = 0, np.abs(x[problem.slope]).max()
+            return Frame(scale, origin, is_close=True)
+        x = x if origin is None else x - origin
+        largest = np.abs(x[self.normed]).max(initial=0) or np.inf
+        scale[self.normed] = np.minimum(scale[self.normed], largest)
+        return Frame(np.maximum(scale, np.abs(x)), origin, problem.size(point.values) or np.inf)
 
 
-@dataclass(frozen=True)
-class Optimum:
-    """A point, and a lower bound on the optimal value."""
-
-    point: Point
-    bound: float
+Judged = tuple[Proposal, Certificate]
 
 
-def optimise(problem: Standard, units: Units, job: Job) -> Optimum:
+def _error(judged: Judged) -> float:
+    return judged[1].error
+
+
+def optimise(problem: Standard, units: Units, job: Job) -> Proposal:
     """The optimum, to an error of at most `ACCEPTABLE`."""
-    frame, best, least = units.first or Frame(units.scale), None, np.inf
-    patience = PATIENCE
+    point, certificate = _best_attempt(problem, units, job, ORDERS)
+    if certificate.error > ACCEPTABLE:
+        if problem.A.nnz <= SIMPLEX_ENTRIES:
+            natural = Conditioned(problem, units.natural)
+            _refuse_if_infeasible(natural, _contradiction(natural.problem, job))
+        raise NotCertified(f"{job.running} came no closer than {certificate.error:.1e}.")
+    return point
+
+
+def _best_attempt(problem: Standard, units: Units, job: Job, orders: int) -> Judged:
+    frame, patience, found = units.first or units.natural, PATIENCE, []
     for attempt in range(ATTEMPTS):
         conditioned = Conditioned(problem, frame)
-        local = conditioned.problem
         raw = run_solver(conditioned.for_solver(), job, thorough=attempt > 0)
-        if frame.origin is None:
-            _refuse_if_infeasible(local, raw.z)
-        point, evidence = _best_of(local, [raw])
-        if EXACT < evidence.error <= CLOSE:
-            point, evidence = _best_of(local, [point, _closer(local, point, job)])
-        if evidence.error < least:
-            bound = conditioned.weight * (local.objective(point.x) - evidence.gap)
-            best = Optimum(conditioned.restore(point), conditioned.offset + bound)
-            least = evidence.error
-        if least <= ACCURATE:
-            break
-        patience -= local.size(raw.x) > MISJUDGED
+        if not frame.is_close:
+            _refuse_if_infeasible(conditioned, raw)
+        point, certificate = latest = _polished(problem, conditioned, raw, job)
+        found.append(latest)
+        if orders > 1 and max(certificate.violation, certificate.gap) <= CLOSE:
+            if certificate.error > ACCURATE and _is_outweighed(problem, point):
+                found += _beyond_leading_multipliers(problem, conditioned, point, units, job, orders)
+        if EXACT < min(map(_error, found)) and max(certificate.violation, certificate.gap) <= CLOSE:
+            if max(certificate.violation, certificate.gap) > EXACT:
+                found.append(_corrected(problem, conditioned, point, job))
+        best = min(found, key=_error)
+        if best[1].error <= ACCURATE and (attempt or best[0].method != polish.NAME):
+            credited = [j for j in found if j[1].error <= ACCURATE and j[0].method != polish.NAME]
+            return min(credited or [best], key=_error)
+        patience -= conditioned.problem.size(raw.x) > MISJUDGED or not raw.x.any()
         if not patience:
             break
-        job.step(f"attempt {attempt + 1} ended at an error of {evidence.error:.0e}")
-        ended = conditioned.restore(raw).x
-        frame = Frame(units.scale) if frame is units.first else units.around(problem, ended)
-    if best is None or least > ACCEPTABLE:
-        if problem.A.nnz <= SIMPLEX_ENTRIES:
-            natural = Conditioned(problem, Frame(units.scale)).problem
-            _refuse_if_infeasible(natural, _contradiction(natural, job))
-        raise NotCertified(f"{job.running} came no closer than {least:.1e}.")
+        job.step(f"attempt {attempt + 1} ended at an error of {certificate.error:.0e}")
+        is_sound = max(certificate.violation, certificate.gap) <= ACCURATE
+        ended = point if is_sound else conditioned.restore(raw)
+        frame = units.natural if frame is units.first else units.around(problem, ended)
+    return min(found, key=_error)
+
+
+def _polished(problem: Standard, conditioned: Conditioned, raw: Proposal, job: Job) -> Judged:
+    """Of the solver's point and those polished from it, the one with the least error."""
+
+    def judged(point: Proposal) -> Judged:
+        restored = conditioned.restore(point)
+        return restored, examine(problem, restored)
+
+    local, best = conditioned.problem, judged(raw)
+    own = job.trace[-1].error = max(best[1].violation, best[1].gap)
+    slack = local.b - local.times(raw.x)
+    excess = np.abs(slack - local.cones.nearest(slack)) / np.maximum(np.abs(local.b), 1)
+    if excess.max(initial=0) > NEAR:
+        return best
+    with job.traced(polish.NAME, len(raw.x), len(raw.z)) as step, np.errstate(all="ignore"):
+        step.status = "no better"
+        for point in polish.polished(local, raw, job):
+            moved = np.linalg.norm(point.x - raw.x) / (np.linalg.norm(point.x) or 1)
+            point = replace(point, method=raw.method) if min(own, moved) <= NEAR else point
+            candidates = [point]
+            if 0 < np.abs(point.x[local.slope]).max(initial=0) < NO_SLOPE:
+                candidates.insert(0, replace(point, x=point.x.copy()))
+                candidates[0].x[local.slope] = 0
+            if (better := min(map(judged, candidates), key=_error))[1].error < best[1].error:
+                best, step.status = better, "improved"
+            if best[1].error <= EXACT:
+                break
+        step.error = max(best[1].violation, best[1].gap)
     return best
 
 
-def _contradiction(problem: Standard, job: Job) -> Array:
+def _corrected(problem: Standard, conditioned: Conditioned, point: Proposal, job: Job) -> Judged:
+    """Solve for the correction to a point, in finer units."""
+    x = point.x / conditioned.scale
+    zoomed = Conditioned(conditioned.problem, Frame(np.full(len(x), CLOSE), x, is_close=True))
+    step = zoomed.restore(run_solver(zoomed.for_solver(), job))
+    return _polished(problem, conditioned, Proposal(step.values, step.z, step.method), job)
+
+
+def _is_outweighed(problem: Standard, point: Proposal) -> bool:
+    """Whether the linear terms of the objective hide its squares from a solver."""
+    x = point.x
+    return bool(x @ (problem.P @ x) < LEADING * np.abs(problem.c) @ np.abs(x))
+
+
+def _beyond_leading_multipliers(
+    problem: Standard, conditioned: Conditioned, point: Proposal, units: Units, job: Job, orders: int
+) -> list[Judged]:
+    """Solve again with the rows of the leading multipliers as equations, and their costs paid.
+
+    While those rows hold, the part of the objective that they balance is a constant. What is left
+    then sets the solver's tolerances, however small it is beside that constant.
+    """
+    local, cones = conditioned.problem, problem.cones
+    x, z = conditioned.scaled(point)
+    linear = np.arange(len(z)) < cones.linear
+    share = np.abs(z) / (np.abs(z[linear]).max(initial=0) or 1)
+    leading = linear & (share > np.maximum(LEADING, local.b - local.times(x)))
+    leading[: cones.zero] = True
+    try:
+        held = polish.stationary(local.minimising(local.c), leading, x, z)[1]
+        held = conditioned.restore(Proposal(x, held, point.method)).z
+        terms = np.abs(problem.c) + problem.adjoint(np.abs(held), of_sizes=True)
+        c = snapped(problem.c + problem.adjoint(held), problem.column_rounding * terms)
+        order, count = np.argsort(~leading, kind="stable"), int(leading.sum())
+        rest = replace(problem, c=c).with_rows(
+            order, replace(cones, zero=count, nonneg=cones.linear - count)
+        )
+        found = _best_attempt(rest, units, job, orders - 1)[0]
+    except OutOfTime:
+        raise
+    except (RuntimeError, NotCertified):
+        return []
+    back = np.argsort(order)
+    held += 0 if found.held is None else found.held[back]
+    found = replace(found, z=found.z[back], held=held)
+    return [(found, examine(problem, found))]
+
+
+def _contradiction(problem: Standard, job: Job) -> Proposal:
     """The multipliers of the linear rows that come nearest to proving them infeasible.
 
     The simplex method gives these to rounding error, where the other solvers can be vague.
     """
     row = np.arange(len(problem.b))
-    box = -1.0 * (row < problem.cones.zero), 1.0 * (row < problem.linear_rows)
+    box = -1.0 * (row < problem.cones.zero), 1.0 * (row < problem.cones.linear)
     balanced = [LinearRows(problem.A.T, 0, 0)]
     vertex = minimise(problem.b, balanced, box, np.arange(0), 0.0, job.by_default())
-    return vertex.x if vertex else np.zeros(len(row))
+    return Proposal(np.zeros(len(problem.c)), vertex.x if vertex else np.zeros(len(row)), "HIGHS")
 
 
-def _refuse_if_infeasible(problem: Standard, z: Array) -> None:
-    if proves_infeasible(problem, z):
-        raise NoSolution("No solution lies within reach of float64.")
-
-
-def _closer(problem: Standard, point: Point, job: Job) -> Point:
-    """Solve for the correction to a point, in finer units."""
-    zoomed = Conditioned(problem, Frame(np.full(len(point.x), ZOOM), point.x))
-    return zoomed.restore(run_solver(zoomed.for_solver(), job))
-
-
-def _best_of(problem: Standard, points: list[Point]) -> tuple[Point, Evidence]:
-    """Of these points and those polished from the last, the one with the least error."""
-    judged = [(point, examine(problem, point)) for point in points]
-    if problem.is_quadratic_program and judged[-1][1].infeasibility <= NEARLY_FEASIBLE:
-        for point in polished(problem, points[-1]):
-            judged.append((point, examine(problem, point)))
-            if judged[-1][1].error <= EXACT:
-                return judged[-1]
-    return min(judged, key=lambda pair: pair[1].error)
+def _refuse_if_infeasible(conditioned: Conditioned, point: Proposal) -> None:
+    if proves_infeasible(conditioned.problem, point.z):
+        raise NoSolution("No solution lies within reach of float64.", conditioned.restore(point).z)

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy.sparse as sp
 
+from formulations.certificate.results import Proposal
 from formulations.core.inputs import Array
-from formulations.numerics.standard import Point, Standard
+from formulations.derive.standard import Standard, sparse
 
 # Inequalities with more slack than this at the origin are pulled in to it, since they cannot
 # bind and would set the solver's tolerances. The result is judged on the rows as they were.
@@ -26,23 +26,23 @@ class Frame:
     origin : array, optional
     objective : float
         An upper estimate of the optimum's size.
+    is_close : bool
+        Whether the optimum is expected within a few scales of the origin.
     """
 
     scale: Array
     origin: Array | None = None
     objective: float = np.inf
+    is_close: bool = False
 
 
 class Conditioned:
     """A problem in the units of a frame, and the way back."""
 
     def __init__(self, problem: Standard, frame: Frame) -> None:
-        P, A = problem.P, problem.A
-        c, b, offset = problem.c, problem.b, problem.offset
-        self._origin = 0.0 if frame.origin is None else frame.origin
-        if frame.origin is not None:
-            c, b = c + P @ frame.origin, b - A @ frame.origin
-            offset = problem.objective(frame.origin)
+        self._origin, problem = frame.origin, problem.about(frame.origin)
+        self._pulls_in = frame.is_close
+        P, A, c, b, offset = problem.P, problem.A, problem.c, problem.b, problem.offset
         with np.errstate(divide="ignore", over="ignore"):  # No term can outweigh the objective.
             scale = np.minimum(frame.scale, frame.objective / np.abs(c))
         self.scale = scale = _power_of_two(_completed(problem, scale))
@@ -53,32 +53,34 @@ class Conditioned:
         weight = np.clip(frame.objective, LEAST_OBJECTIVE * leading, leading)
         self.weight = weight = float(_power_of_two(np.array(weight)))
         self.offset = offset
-        self.problem = Standard(
-            _like(P, curvature / weight),
-            slope / weight,
-            _like(A, A.data * scale[A.col] / rows[A.row]),
-            b / rows,
-            problem.cones,
+        self.problem = replace(
+            problem,
+            P=sparse(curvature / weight, *P.coords, P.shape),
+            c=slope / weight,
+            A=sparse(A.data * scale[A.col] / rows[A.row], *A.coords, A.shape),
+            b=b / rows,
+            offset=0.0,
+            spread=problem.spread * scale[problem.slope],
         )
 
     def for_solver(self) -> Standard:
-        """The problem, with inequalities that are far from a given origin pulled in."""
-        if not np.ndim(self._origin):
+        """The problem, with inequalities that are far from the origin pulled in."""
+        b, cones = self.problem.b, self.problem.cones
+        inequalities = slice(cones.zero, cones.linear)
+        if b[inequalities].max(initial=0) <= FAR_SLACK or not self._pulls_in:
             return self.problem
-        b, cones = self.problem.b.copy(), self.problem.cones
-        inequalities = slice(cones.zero, self.problem.linear_rows)
+        b = b.copy()
         b[inequalities] = np.minimum(b[inequalities], FAR_SLACK)
         return replace(self.problem, b=b)
 
-    def restore(self, point: Point) -> Point:
-        x = self._origin + self.scale * point.x
-        return Point(x, self._rows * point.s, self.weight * point.z / self._rows)
+    def scaled(self, point: Proposal) -> tuple[Array, Array]:
+        """The values and multipliers of a restored point, in conditioned units again."""
+        return point.x / self.scale, point.multipliers * self._rows / self.weight
 
-
-def _like(matrix: sp.coo_array, data: Array) -> sp.coo_array:
-    copy = object.__new__(type(matrix))  # The constructor would check every index again.
-    copy.__dict__.update(matrix.__dict__, data=data)
-    return copy
+    def restore(self, point: Proposal) -> Proposal:
+        """A point of the conditioned problem in the original units, about the frame's origin."""
+        x, z = self.scale * point.x, self.weight * point.z / self._rows
+        return Proposal(x, z, point.method, self._origin)
 
 
 def _power_of_two(sizes: Array) -> Array:
@@ -88,12 +90,11 @@ def _power_of_two(sizes: Array) -> Array:
 
 def _row_sizes(problem: Standard, scale: Array) -> Array:
     """The largest term of each row. The rows of one cone must share a size."""
-    A, first = problem.A, problem.linear_rows
+    A, cones = problem.A, problem.cones
     sizes = np.zeros(A.shape[0])
     np.maximum.at(sizes, A.row, np.abs(A.data) * scale[A.col])
-    for length in [*problem.cones.soc, len(sizes)]:
-        sizes[first : first + length] = sizes[first : first + length].max(initial=0)
-        first += length
+    if cones.lengths.size:
+        sizes[cones.linear :] = np.maximum.reduceat(sizes, cones.starts).repeat(cones.lengths)
     return sizes
 
 

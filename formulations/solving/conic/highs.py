@@ -1,22 +1,22 @@
 """One mixed-integer linear program on HiGHS. The copy inside SciPy prints to the terminal."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import highspy
 import numpy as np
 import scipy.sparse as sp
 
-from formulations.errors import NotCertified
-from formulations.core.inputs import Array
+from formulations.core.inputs import Array, Matrix
 from formulations.core.limits import Job
+from formulations.errors import NotCertified
 
 
 class LinearRows(NamedTuple):
     """lower ≤ matrix @ x ≤ upper."""
 
-    matrix: Any
-    upper: Any
-    lower: Any = -np.inf
+    matrix: Matrix
+    upper: Array | float
+    lower: Array | float = -np.inf
 
 
 class Vertex(NamedTuple):
@@ -47,14 +47,16 @@ def minimise(
         A = sp.csr_array(matrix.reshape(-1, len(cost)))
         ends = (np.full(A.shape[0], end, float) for end in (lower, upper))
         highs.addRows(A.shape[0], *ends, A.nnz, A.indptr, A.indices, A.data)
-    highs.run()
+    with job.traced("HIGHS", len(cost), highs.getNumRow()) as step:
+        highs.run()
+        status, info = highs.getModelStatus(), highs.getInfo()
+        step.status = highs.modelStatusToString(status)
     job.remaining()
-    status, info = highs.getModelStatus(), highs.getInfo()
     if status == highspy.HighsModelStatus.kInfeasible:
         return None
     if status != highspy.HighsModelStatus.kOptimal:
         raise NotCertified(
-            f"HIGHS ended with the status {highs.modelStatusToString(status)!r}. If the entries "
+            f"HIGHS ended with the status {step.status!r}. If the entries "
             "that nonzeros() counts are unbounded, add a row that bounds them."
         )
     bound = info.mip_dual_bound if len(whole) else info.objective_function_value

@@ -6,18 +6,18 @@ master proposes is solved exactly as a continuous problem, whose optimum adds mo
 """
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from formulations.errors import UnsupportedSolver
-from formulations.core.inputs import Array
+from formulations.certificate.results import Proposal
+from formulations.core.inputs import Array, Matrix
 from formulations.core.limits import Job
-from formulations.solving.conic.attempts import NoSolution, Optimum, Units, optimise
-from formulations.solving.conic.conditioning import Conditioned
+from formulations.derive.standard import Standard
+from formulations.errors import UnsupportedSolver
+from formulations.solving.conic.attempts import NoSolution, Units, optimise
+from formulations.solving.conic.conditioning import Conditioned, Frame
 from formulations.solving.conic.highs import LinearRows, Vertex, minimise
-from formulations.numerics.standard import Compiled, Point, Standard, cones
 
 # The search ends when no other choice can be better by this share of the objective.
 INTEGER_GAP = 1e-7
@@ -33,8 +33,8 @@ class _Master:
     """The linear relaxation. Its variables are x, a height under each square, and a switch for
     each counted entry; an entry whose switch is off is zero."""
 
-    def __init__(self, problem: Standard, integers: Array, counts: list[tuple[Array, int]]) -> None:
-        self.problem, self.integers = problem, integers
+    def __init__(self, problem: Standard) -> None:
+        self.problem, self.integers, counts = problem, problem.integers, problem.counts
         self.counted = np.concatenate([np.arange(0), *(columns for columns, _ in counts)])
         self.squared = np.flatnonzero(problem.P.diagonal())
         ends = np.cumsum([len(problem.c), len(self.squared), len(self.counted)])
@@ -42,7 +42,7 @@ class _Master:
         self.cost = np.r_[problem.c, np.ones(len(self.heights)), np.zeros(len(self.switches))]
         self.unit = sp.eye_array(ends[2], format="csr")
         self.A = problem.A.tocsr() @ self.unit[: ends[0]]
-        linear = np.arange(problem.linear_rows)
+        linear = np.arange(problem.cones.linear)
         lower = np.where(linear < problem.cones.zero, problem.b[linear], -np.inf)
         self.rows = [LinearRows(self.A[linear], problem.b[linear], lower)]
         first = 0
@@ -53,7 +53,7 @@ class _Master:
         for value in TANGENT_POINTS:
             self.touch_squares(np.full(len(problem.c), value))
 
-    def limit(self, rows: Any, upper: Any) -> None:
+    def limit(self, rows: Matrix, upper: Array | float) -> None:
         self.rows.append(LinearRows(rows, upper))
 
     def touch_squares(self, x: Array) -> None:
@@ -63,13 +63,17 @@ class _Master:
         tangents = self.unit[self.squared].multiply(slopes[:, None]) - self.unit[self.heights]
         self.limit(tangents, slopes * at / 2)
 
-    def touch(self, point: Point) -> None:
-        """Add the tangents at an optimum. For the cones that is z·(b - Ax) ≥ 0."""
-        self.touch_squares(point.x)
-        curved = slice(self.problem.linear_rows, None)
-        if (size := np.abs(point.z[curved]).max(initial=0)) > 0:
-            z = point.z[curved] / size
+    def touch_cones(self, z: Array) -> None:
+        """z·(b - Ax) ≥ 0 on the cones: a tangent at an optimum, or a cut from an infeasible choice."""
+        curved = slice(self.problem.cones.linear, None)
+        if (size := np.abs(z[curved]).max(initial=0)) > 0:
+            z = self.problem.cones.nearest_dual(z)[curved] / size
             self.limit(z @ self.A[curved], z @ self.problem.b[curved])
+
+    def touch(self, point: Proposal) -> None:
+        """Add the tangents at an optimum."""
+        self.touch_squares(point.values)
+        self.touch_cones(point.multipliers)
 
     def exclude(self, on: Array) -> None:
         """Require a switch outside this set, whose subsets can do no better than it did."""
@@ -95,24 +99,24 @@ class _Master:
         return minimise(cost, [*self.rows, *links], (lower, upper), whole, INTEGER_GAP, job)
 
 
-def optimise_integers(compiled: Compiled, units: Units, job: Job) -> Optimum:
+def optimise_integers(whole_problem: Standard, units: Units, job: Job) -> Proposal:
     """The best choice of integers and non-zero entries, and the continuous optimum there."""
-    if not compiled.standard.is_separable:
+    if not whole_problem.is_separable:
         raise UnsupportedSolver("Integer variables need a sum of squares; edit primal() instead.")
-    continuous = job.by_default()
-    integers = np.concatenate([np.arange(0), *compiled.integers])
-    relaxed = optimise(compiled.standard, units, continuous)
-    frame = units.around(compiled.standard, relaxed.point.x)
-    frame.scale[integers] = 1
-    conditioned = Conditioned(compiled.standard, replace(frame, objective=np.inf))
+    continuous, integers = job.by_default(), whole_problem.integers
+    relaxed = optimise(whole_problem, units, continuous)
+    scale = np.maximum(units.natural.scale, np.abs(relaxed.values))
+    largest = np.abs(relaxed.values[units.normed]).max(initial=0) or np.inf
+    scale[units.normed], scale[integers] = np.minimum(scale[units.normed], largest), 1
+    conditioned = Conditioned(whole_problem, Frame(scale))
     problem = conditioned.problem
-    master = _Master(problem, integers, compiled.counts)
+    master = _Master(problem)
     start = _with_fixed(problem, np.arange(0), np.zeros(0), continuous)
     master.touch(start)
 
     # The first choice rounds the relaxation, and keeps the largest entries of each count.
-    whole = np.round(start.x[integers])
-    ranks = [np.argsort(np.argsort(-np.abs(start.x[at]))) < most for at, most in compiled.counts]
+    whole = np.round(start.values[integers])
+    ranks = [np.argsort(np.argsort(-np.abs(start.values[at]))) < most for at, most in problem.counts]
     on = np.concatenate([np.zeros(0, bool), *ranks])
     best, best_value, seen = None, np.inf, set()
     while (choice := (*whole, *on)) not in seen:
@@ -120,11 +124,12 @@ def optimise_integers(compiled: Compiled, units: Units, job: Job) -> Optimum:
         fixed = np.r_[integers, master.counted[~on]]
         try:
             point = _with_fixed(problem, fixed, np.r_[whole, np.zeros(np.sum(~on))], continuous)
-        except NoSolution:
-            pass
+        except NoSolution as proof:
+            if proof.ray is not None:
+                master.touch_cones(proof.ray[len(fixed) :])
         else:
             master.touch(point)
-            if (value := problem.objective(point.x)) < best_value:
+            if (value := problem.objective(point.values)) < best_value:
                 master.limit(master.cost, value - INTEGER_GAP * abs(value))
                 if best is None:
                     master.tighten(job)
@@ -140,16 +145,15 @@ def optimise_integers(compiled: Compiled, units: Units, job: Job) -> Optimum:
         bound = result.bound
     if best is None:
         raise NoSolution("No choice of the integers satisfies the rows.")
-    return Optimum(conditioned.restore(best), conditioned.offset + conditioned.weight * bound)
+    bound = conditioned.offset + conditioned.weight * bound
+    found = conditioned.restore(Proposal(best.values, best.multipliers, "HIGHS"))
+    return replace(found, fixed=best.fixed, bound=bound)
 
 
-def _with_fixed(problem: Standard, columns: Array, values: Array, job: Job) -> Point:
+def _with_fixed(problem: Standard, columns: Array, values: Array, job: Job) -> Proposal:
     """The continuous optimum with some entries of x held at given values."""
-    count, width = len(columns), len(problem.c)
-    A = sp.vstack([sp.eye_array(width, format="csr")[columns], problem.A], "coo")
-    dims = cones(count + problem.cones.zero, problem.cones.nonneg, problem.cones)
-    held = replace(problem, A=A, b=np.r_[values, problem.b], cones=dims)
-    point = optimise(held, Units(np.ones(width), np.arange(0)), job).point
-    x = np.where(np.abs(point.x) > ZERO, point.x, 0.0)
+    units = Units(Frame(np.ones(len(problem.c))), np.arange(0))
+    point = optimise(problem.fixing(columns, values), units, job)
+    x = np.where(np.abs(point.values) > ZERO, point.values, 0.0)
     x[columns] = values
-    return Point(x, point.s[count:], point.z[count:])
+    return Proposal(x, point.multipliers[len(columns) :], point.method, fixed=columns)

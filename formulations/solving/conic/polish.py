@@ -1,14 +1,18 @@
-"""From a solver's nearly optimal point to the exact optimum of a quadratic program."""
+"""From a solver's nearly optimal point to the optimum, by solving the optimality conditions."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import splu
 
+from formulations.certificate.results import Proposal
 from formulations.core.inputs import Array
-from formulations.numerics.standard import Point, Standard
+from formulations.core.limits import Job
+from formulations.derive.standard import Standard
+from formulations.solving.conic.tangents import Tangents
 
+NAME = "POLISH"
 # The times that the set of active rows may be corrected. This finishes a solver's work, and is
 # too few to do it instead.
 ROUNDS = 5
@@ -17,31 +21,40 @@ REGULARISATION = 1e-13
 REFINEMENTS = 4
 # In conditioned units, smaller values are rounding error.
 NOISE = 1e-14
+# From this many entries of the slope on, it pays to eliminate them by one dense product.
+WIDE_SLOPE = 200
 
 
-def polished(problem: Standard, point: Point) -> Iterator[Point]:
+def polished(problem: Standard, point: Proposal, job: Job) -> Iterator[Proposal]:
     """Solve the optimality conditions with the rows that seem active held as equations.
 
     Then release rows whose multipliers came out negative, hold those that are violated, and
-    yield each point in turn.
+    yield each point in turn. Cones are replaced by their tangents, so each round is a Newton step.
     """
-    is_equation = np.arange(len(problem.b)) < problem.cones.zero
-    x, z = point.x, point.z
-    active = is_equation | (z > problem.b - problem.A @ x)
+    if problem.cones.psd:
+        return
+    x, z, active = point.x, point.z, None
+    tangents = None if problem.is_quadratic_program else Tangents(problem, x, z)
     for _ in range(ROUNDS):
+        job.remaining()
+        model, multipliers = tangents.model(x, z) if tangents else (problem, z)
+        is_equation = np.arange(len(model.b)) < model.cones.zero
+        if active is None:
+            active = is_equation | (multipliers > model.b - model.times(x))
         try:
-            x, z = _stationary(problem, active, x, z)
+            x, multipliers = stationary(model, active, x, multipliers)
         except RuntimeError:  # The factorisation met an exactly singular matrix.
             return
-        slack = problem.b - problem.A @ x
-        yield Point(x, slack, z)
-        revised = is_equation | np.where(active, z >= 0, slack < -NOISE)
-        if (revised == active).all():
+        z = tangents.multipliers(x, multipliers) if tangents else multipliers
+        yield Proposal(x, z, NAME)
+        slack = model.b - model.times(x)
+        revised = is_equation | np.where(active, multipliers >= 0, slack < -NOISE)
+        if (revised == active).all() and not tangents:
             return
         active = revised
 
 
-def _stationary(problem: Standard, active: Array, x: Array, z: Array) -> tuple[Array, Array]:
+def stationary(problem: Standard, active: Array, x: Array, z: Array) -> tuple[Array, Array]:
     """The solution of Px + c + Aᵀz = 0 and Ax = b on the active rows that is nearest (x, z)."""
     P, A, width = problem.P, problem.A, len(x)
     size, kept = width + int(active.sum()), active[A.row]
@@ -54,11 +67,37 @@ def _stationary(problem: Standard, active: Array, x: Array, z: Array) -> tuple[A
         np.concatenate([P.col, columns, rows, diagonal]),
     ]
     system = sp.csc_array((data, at), shape=(size, size))
-    factor = splu(system, diag_pivot_thresh=0.01)
-    target, unknowns = np.r_[-problem.c, problem.b[active]], np.r_[x, z[active]]
+    slope = problem.slope[problem.curvature[problem.slope] > 0]
+    solve = _eliminating(system, slope) if len(slope) >= WIDE_SLOPE else _solver(system)
+    target, unknowns = np.concatenate([-problem.c, problem.b[active]]), np.concatenate([x, z[active]])
     for _ in range(REFINEMENTS):
-        unknowns = unknowns + factor.solve(target - system @ unknowns + shift * unknowns)
+        unknowns = unknowns + solve(target - system @ unknowns + shift * unknowns)
     unknowns = np.where((np.abs(unknowns) > NOISE) & (np.abs(unknowns) < 1e60), unknowns, 0.0)
     z = np.zeros(len(active))
     z[active] = unknowns[width:]
     return unknowns[:width], z
+
+
+def _solver(system: sp.csc_array) -> Callable[[Array], Array]:
+    return splu(system, diag_pivot_thresh=0.01).solve
+
+
+def _eliminating(system: sp.csc_array, first: Array) -> Callable[[Array], Array]:
+    """A solver that first eliminates some unknowns, whose own block of the system is diagonal."""
+    rest = np.setdiff1d(np.arange(system.shape[0]), first)
+    pivots, coupling = system.diagonal()[first], system[:, first].tocsr()[rest]
+    touched = np.flatnonzero(np.diff(coupling.indptr))
+    if coupling.nnz < len(touched) * len(first) / 10 or len(touched) > 2 * len(first):
+        return _solver(system)
+    block = coupling[touched].toarray()
+    update = sp.coo_array((block / pivots) @ block.T)
+    update = sp.coo_array((update.data, (touched[update.row], touched[update.col])), (len(rest),) * 2)
+    reduced = _solver((system[:, rest][rest] - update).tocsc())
+
+    def solve(right: Array) -> Array:
+        answer = np.empty(len(right))
+        answer[rest] = reduced(right[rest] - coupling @ (right[first] / pivots))
+        answer[first] = (right[first] - answer[rest] @ coupling) / pivots
+        return answer
+
+    return solve

@@ -1,1 +1,234 @@
-def installed_solvers(): return ["CLARABEL", "OSQP", "ECOS", "SCS"]
+"""The four continuous solvers behind one call: silent, bounded, and on the same standard form."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+
+from formulations.certificate.results import Proposal
+from formulations.core.inputs import Array, Matrix
+from formulations.core.limits import DEFAULT_TIME_LIMIT, MAX_ENTRIES, Job
+from formulations.derive.cones import Cones
+from formulations.derive.conic_dual import ConicDual
+from formulations.derive.standard import Standard, sparse
+from formulations.errors import FormulationError, NotCertified, UnsupportedSolver
+from formulations.kernels.features import pivoted_cholesky
+
+# Interior-point methods run to here, a little short of what float64 lets them reach.
+INTERIOR_TOLERANCE = 1e-10
+# First-order methods get (tolerance, iterations): enough to show the active set, then far more.
+FIRST_ORDER_EFFORT = ((1e-6, 10_000), (1e-9, 50_000))
+# A solver may stop and call a problem infeasible only on evidence this strong.
+INFEASIBILITY_TOLERANCE = 1e-11
+# With more matrix entries than this, a solve lasts long enough to want Ctrl-C.
+LONG_SOLVE = 50_000
+ECOS_SIGINT = -4
+
+# What a solver ends on: x, the multipliers z, and its own word on them.
+Ending: TypeAlias = tuple[Array, Array, str]
+
+
+def _clarabel(clarabel: ModuleType, problem: Standard, job: Job, thorough: bool) -> Ending:
+    settings = clarabel.DefaultSettings()
+    chosen: dict[str, Any] = {"verbose": False, "time_limit": job.remaining()}
+    chosen |= dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], INTERIOR_TOLERANCE)
+    chosen |= dict.fromkeys(["tol_infeas_abs", "tol_infeas_rel"], INFEASIBILITY_TOLERANCE)
+    for name, value in (chosen | job.options).items():
+        if not hasattr(settings, name):
+            raise TypeError(f"Clarabel has no setting {name!r}.")
+        setattr(settings, name, value)
+    P = problem.P if problem.is_separable else sp.triu(problem.P)
+    dims = problem.cones
+    cones = [clarabel.ZeroConeT(dims.zero), clarabel.NonnegativeConeT(dims.nonneg)]
+    cones += [*map(clarabel.SecondOrderConeT, dims.soc), *map(clarabel.PSDTriangleConeT, dims.psd)]
+    cones += [*[clarabel.ExponentialConeT()] * dims.exp, *map(clarabel.PowerConeT, dims.power)]
+    solver = clarabel.DefaultSolver(
+        P.tocsc(), problem.c, problem.A.tocsc(), problem.b, cones, settings
+    )
+    result = _interruptibly(solver) if problem.A.nnz + P.nnz > LONG_SOLVE else solver.solve()
+    return np.array(result.x), np.array(result.z), str(result.status)
+
+
+def _interruptibly(solver: Any) -> Any:
+    """Run Clarabel on another thread, so that this one can take Ctrl-C and tell it to stop."""
+    stop = threading.Event()
+    solver.set_termination_callback(lambda info: stop.is_set())
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            return pool.submit(solver.solve).result()
+        finally:
+            stop.set()
+
+
+def _osqp(osqp: ModuleType, problem: Standard, job: Job, thorough: bool) -> Ending:
+    if not problem.is_quadratic_program:
+        raise UnsupportedSolver(
+            "OSQP takes only linear constraints, and this program needs a cone (for a norm, or "
+            "for a constant in the book's units). Use CLARABEL, ECOS or SCS."
+        )
+    tolerance, iterations = FIRST_ORDER_EFFORT[thorough]
+    # OSQP's own polishing prints to the terminal.
+    chosen = {"verbose": False, "polishing": False, "time_limit": job.remaining()}
+    chosen |= {"eps_abs": tolerance, "eps_rel": tolerance, "max_iter": iterations}
+    chosen |= dict.fromkeys(["eps_prim_inf", "eps_dual_inf"], INFEASIBILITY_TOLERANCE)
+    lower = np.where(np.arange(len(problem.b)) < problem.cones.zero, problem.b, -np.inf)
+    solver = osqp.OSQP()
+    P, A = _csc(sp.triu(problem.P)), _csc(problem.A)
+    solver.setup(P, problem.c, A, lower, problem.b, **(chosen | job.options))
+    result = solver.solve(raise_error=False)
+    _pass_on_interrupt("interrupt" in result.info.status)
+    if "primal infeasible" in result.info.status:
+        return np.zeros_like(problem.c), result.prim_inf_cert, result.info.status
+    return result.x, result.y, result.info.status
+
+
+def _scs(scs: ModuleType, problem: Standard, job: Job, thorough: bool) -> Ending:
+    dims = problem.cones
+    _refuse_cones("SCS", bool(dims.psd))
+    tolerance, iterations = FIRST_ORDER_EFFORT[thorough]
+    chosen = {"verbose": False, "time_limit_secs": job.remaining(), "max_iters": iterations}
+    chosen |= {"eps_abs": tolerance, "eps_rel": tolerance, "eps_infeas": INFEASIBILITY_TOLERANCE}
+    data = {"P": _csc(sp.triu(problem.P)), "A": _csc(problem.A), "b": problem.b, "c": problem.c}
+    cones = {"z": dims.zero, "l": dims.nonneg, "ep": dims.exp, "q": [*dims.soc], "p": [*dims.power]}
+    result = scs.solve(data, cones, **(chosen | job.options))
+    _pass_on_interrupt(result["info"]["status_val"] == scs.SIGINT)
+    return result["x"], result["y"], result["info"]["status"]
+
+
+def _ecos(ecos: ModuleType, problem: Standard, job: Job, thorough: bool) -> Ending:
+    """ECOS takes no quadratic objective: ½‖Rx‖² ≤ t is the cone ‖(t - ½, Rx)‖ ≤ t + ½."""
+    dims, (height, width) = problem.cones, problem.A.shape
+    _refuse_cones("ECOS", bool(dims.psd or dims.power))
+    R = _root(problem)
+    epigraph = sp.block_array([[sp.coo_array((2, width)), -np.ones((2, 1))], [-R, None]])
+    A = sp.vstack([sp.hstack([problem.A, sp.coo_array((height, 1))]), epigraph], "csr")
+    b = np.concatenate([problem.b, [0.5, -0.5], np.zeros(R.shape[0])])
+    # ECOS wants exponential cones last, with their second and third entries swapped.
+    split = height - 3 * dims.exp
+    exponential = split + np.arange(3 * dims.exp).reshape(-1, 3)[:, [0, 2, 1]].ravel()
+    order = np.r_[dims.zero : split, height : len(b), exponential]
+    cones = {"l": dims.nonneg, "q": [*dims.soc, len(b) - height], "e": dims.exp}
+    equations = (_csc(A[: dims.zero]), b[: dims.zero]) if dims.zero else ()
+    arguments = (np.append(problem.c, 1.0), _csc(A[order]), b[order], cones, *equations)
+    chosen: dict[str, Any] = {"verbose": False, "max_iters": 100}
+    chosen |= dict.fromkeys(["abstol", "reltol", "feastol"], INTERIOR_TOLERANCE)
+    if job.time_limit != DEFAULT_TIME_LIMIT:  # ECOS has no clock, so time one iteration.
+        started = time.monotonic()
+        ecos.solve(*arguments, verbose=False, max_iters=1)
+        affordable = 2 * job.remaining() / max(time.monotonic() - started, 1e-6)
+        chosen["max_iters"] = int(np.clip(affordable, 1, chosen["max_iters"]))
+    result = ecos.solve(*arguments, **(chosen | job.options))
+    _pass_on_interrupt(result["info"]["exitFlag"] == ECOS_SIGINT)
+    z = np.zeros(len(b))
+    z[order], z[: dims.zero] = result["z"], result["y"]
+    return result["x"][:width], z[:height], result["info"]["infostring"]
+
+
+def _root(problem: Standard) -> Matrix:
+    """R with RᵀR = P."""
+    if problem.is_separable:
+        diagonal = problem.P.diagonal()
+        return sp.diags_array(np.sqrt(diagonal), format="csr")[np.flatnonzero(diagonal)]
+    used = np.unique(problem.P.row)
+    factor = pivoted_cholesky(problem.P.tocsr()[used][:, used].toarray())[0].T
+    R = np.zeros((len(factor), len(problem.c)))
+    R[:, used] = factor
+    return sp.csr_array(np.where(np.abs(R) > np.finfo(float).eps * np.abs(R).max(), R, 0))
+
+
+def _csc(matrix: Matrix) -> sp.csc_matrix:
+    return sp.csc_matrix(matrix)
+
+
+def _refuse_cones(name: str, present: bool) -> None:
+    if present:
+        raise UnsupportedSolver(f"{name} is not given semidefinite or power cones. Use CLARABEL.")
+
+
+def _pass_on_interrupt(interrupted: bool) -> None:
+    """These solvers catch Ctrl-C themselves and report it as a status."""
+    if interrupted:
+        raise KeyboardInterrupt
+
+
+_SOLVERS: dict[str, Callable[[ModuleType, Standard, Job, bool], Ending]] = {
+    "CLARABEL": _clarabel,
+    "OSQP": _osqp,
+    "ECOS": _ecos,
+    "SCS": _scs,
+}
+
+
+def installed_solvers() -> list[str]:
+    """Those of CLARABEL, OSQP, ECOS and SCS that are installed.
+
+    Examples
+    --------
+    >>> "CLARABEL" in installed_solvers()
+    True
+    """
+    return [name for name in _SOLVERS if find_spec(name.lower())]
+
+
+def solver_name(solver: object) -> str:
+    """The name in capitals, if such a solver is known and installed."""
+    name = str(solver).upper()
+    if name not in (*_SOLVERS, "HIGHS"):
+        raise UnsupportedSolver(
+            f"Unknown solver {solver!r}. Choose from {', '.join(_SOLVERS)}, or HIGHS for integer "
+            "variables. For any other, export the program with convex().to_cvxpy()."
+        )
+    if name in _SOLVERS and not find_spec(name.lower()):
+        raise UnsupportedSolver(
+            f"{name} is not installed. Run `pip install {name.lower()}`. (ECOS is under the GPL, "
+            'so it is the extra ".[ecos]"; without a wheel for your platform it needs a compiler.)'
+        )
+    return name
+
+
+def run_solver(problem: Standard, job: Job, thorough: bool = False) -> Proposal:
+    """Whatever the job's solver ends on, whichever status it reports. NaN becomes zero.
+
+    A dual is given with its quadratic form multiplied out, as the book states it. On a thorough
+    attempt it is given as a sum of squares instead, which keeps more digits.
+    """
+    name, dual = job.running, None
+    if job.as_dual:
+        is_compact = not thorough and job.observations**2 <= MAX_ENTRIES
+        dual = ConicDual(problem, np.inf if is_compact else 1)
+    given = _well_posed(dual.problem if dual else problem)
+    with job.traced(name, len(given.c), len(given.b)) as step:
+        try:
+            x, z, step.status = _SOLVERS[name](import_module(name.lower()), given, job, thorough)
+        except (FormulationError, TypeError, MemoryError, KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException as error:  # A panic in Clarabel is no ordinary exception.
+            raise NotCertified(f"{name} failed: {error}.") from None
+    x, z = _finite(x), _finite(z)[: len((dual.problem if dual else problem).b)]
+    return Proposal(*(dual.restore(x, z) if dual else (x, z)), name)
+
+
+def _well_posed(problem: Standard) -> Standard:
+    """The problem, with a square for each variable that is nowhere in it, and at least one row."""
+    absent = (problem.column_counts == 0) & (problem.c == 0)
+    absent[problem.P.row] = False
+    if (columns := np.flatnonzero(absent)).size:
+        P = problem.P
+        entries = np.r_[P.data, np.ones(len(columns))], np.r_[P.row, columns], np.r_[P.col, columns]
+        problem = replace(problem, P=sparse(*entries, P.shape))
+    if len(problem.b):
+        return problem
+    return replace(problem, A=sp.coo_array((1, len(absent))), b=np.ones(1), cones=Cones(nonneg=1))
+
+
+def _finite(values: Array) -> Array:
+    # The bound keeps the squares and products in later checks from overflowing.
+    return np.where(np.abs(values) < 1e60, values, 0.0)

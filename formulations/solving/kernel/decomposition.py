@@ -1,31 +1,31 @@
-"""The dual of an unedited program, split into rows at their bounds and rows on the margin.
+"""The dual of the hinge loss, split into rows at their bounds and rows on the margin.
 
 Only the second kind are unknowns of a linear system, so the n × n matrix is never needed.
 """
 
 import numpy as np
 
-from formulations.certificate import TOLERANCE
-from formulations.core.data import Data
-from formulations.decision import best_intercept
-from formulations.errors import NotCertified
+from formulations.certificate.results import TOLERANCE
 from formulations.core.inputs import Array
 from formulations.core.limits import Job
-from formulations.solving.kernel.faces import Faces
-from formulations.numerics.fits import kernel_noise, least_cost
-from formulations.kernels.products import KernelMatrix
-from formulations.solving.kernel.newton import MAX_STEPS, Newton, is_balanced
 from formulations.core.threads import single_threaded_blas
+from formulations.errors import NotCertified
+from formulations.kernels.products import KernelMatrix
+from formulations.solving.kernel.examples import Examples
+from formulations.solving.kernel.faces import Faces
+from formulations.solving.kernel.newton import MAX_STEPS, Newton, is_balanced
 
 # The violation aimed for: below what counts as slack, and near rounding if products are cheap.
 ACCURATE, EXACT = 5e-10, 1e-13
+# It is at most this share of ‖w‖² over the sum of the free α, so that w is certified too.
+COVERED = 2e-9
 # It is at least this many times the rounding error of a score.
 NOISE_MARGIN = 3.0
 # A violation that has stopped falling is left to the certificate once it is below this size, or
 # within this factor of the aim: the estimate of rounding error can be that far off.
 STALLED, STALLED_GOALS = 1e-8, 100
 # With this much rounding error in the scores, no answer near the present one can be certified.
-HOPELESS = 10 * TOLERANCE
+SWAMPED = 10 * TOLERANCE
 # A *width* is ridge × the largest α: how much of the hinge is smoothed, in units of the margin.
 # The model is solved down to this width, with the ridge falling by this factor a round.
 MODEL_WIDTH, MODEL_FALL = 0.1, 4.0
@@ -66,13 +66,13 @@ class Decomposition:
     After `at_cost`, ``scores`` is Ka, computed afresh in float64. ``start`` is α at another cost.
     """
 
-    def __init__(self, K: KernelMatrix, data: Data, job: Job, start: Array | None = None) -> None:
+    def __init__(self, K: KernelMatrix, data: Examples, job: Job, start: Array | None = None) -> None:
         self.K, self.data, self.job, self.faces = K, data, job, Faces(K, job)
         # A constant changes nothing while Σa = 0, and this one keeps the digits of tiny scores.
         self.target = data.y - data.majority
         self.a = np.zeros(data.n) if start is None else start * data.y
-        self.scores = K.times(self.a)
-        self.cost = 0.0 if start is None else least_cost(start, data)
+        self.scores, self.violation = K.times(self.a), np.inf
+        self.cost = 0.0 if start is None else data.least_cost(start)
 
     @property
     def alpha(self) -> Array:
@@ -80,7 +80,7 @@ class Decomposition:
 
     @property
     def decisions(self) -> Array:
-        return self.scores + best_intercept(self.scores, self.data)
+        return self.scores + self.data.best_intercept(self.scores)
 
     @property
     def capped(self) -> Array:
@@ -165,9 +165,10 @@ class Decomposition:
 
     def _refresh(self, newton: Newton, a: Array) -> float:
         """Adopt a, with scores that are free of accumulated error, and give its violation."""
-        self.a, self.scores, self.faces.drift = a, self.K.times(a), 0.0
+        self.a, self.scores, self.faces.drift = a, self.K.remembered_times(a), 0.0
         newton.a, newton.residual = a, self.target - self.scores
-        return self._violation(newton)
+        self.violation = self._violation(newton)
+        return self.violation
 
     def _refresh_margin(self, newton: Newton) -> float:
         """Remove the accumulated error from the rows near the margin, and give the violation."""
@@ -185,13 +186,18 @@ class Decomposition:
 
     def _goal(self, a: Array, scores: Array) -> float:
         """The violation to aim for: less if all scores are small, but not below their rounding."""
-        noise = kernel_noise(self.K.diagonal, np.abs(a), scores)
-        if noise > HOPELESS:
+        lengths = np.sqrt(np.abs(self.K.diagonal))  # Each K(x, z) is at most ‖x‖·‖z‖.
+        worst = np.max(lengths / np.maximum(np.abs(scores), 1))
+        noise = float(np.finfo(float).eps * worst * np.linalg.norm(a * lengths))
+        if noise > SWAMPED:
             raise NotCertified("At so high a cost, rounding in the kernel swamps the margin.")
         terms = self.K.size_of_terms(a) + np.median(np.abs(scores))
         noise = max(noise, np.finfo(float).eps * terms)
         aim = EXACT if self.K.is_stored else ACCURATE
-        return max(aim * min(np.ptp(scores), 1), NOISE_MARGIN * noise)
+        # The certificate compares Σα × violation over the free rows with ‖w‖².
+        free = np.abs(a[(self.box[0] < a) & (a < self.box[1])]).sum()
+        covered = COVERED * abs(a @ scores) / free if free else aim
+        return max(min(aim * min(np.ptp(scores), 1), covered), NOISE_MARGIN * noise)
 
     def _size(self, a: Array) -> float:
         """The largest α, for a row of typical weight."""

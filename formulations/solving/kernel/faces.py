@@ -6,9 +6,9 @@ import numpy as np
 
 from formulations.core.inputs import Array
 from formulations.core.limits import Job
+from formulations.core.threads import thread_map
 from formulations.kernels.products import KernelMatrix
 from formulations.solving.kernel.low_rank import LowRank, Operator, Solver, bordered, inverse_of
-from formulations.core.threads import thread_map
 
 # Systems up to the first size are always factorised, and those beyond the second never.
 SMALL_FACE, LARGEST_FACTOR = 500, 7000

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from formulations.core.inputs import Array
-from formulations.kernels.products import KernelMatrix, strips
 from formulations.core.threads import thread_map
+from formulations.kernels.products import KernelMatrix, strips
 
 # The model spans K(·, z) for at most this many rows z, and holds at most this many entries.
 RANK, MAX_ENTRIES = 320, 2**25

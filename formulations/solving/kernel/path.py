@@ -5,58 +5,114 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse as sp
 
-from formulations.decision import best_intercept, slack
-from formulations.errors import NotCertified
-from formulations.kernels.features import gram
+from formulations.certificate.results import Proposal
 from formulations.core.inputs import Array
-from formulations.kernels.functions import Linear, is_mercer
-from formulations.core.limits import Hopeless, Job, require_room
+from formulations.core.limits import Abandoned, Job, require_room
+from formulations.derive.cones import Cones
+from formulations.derive.forms import Forms
+from formulations.derive.standard import Standard
+from formulations.errors import NotCertified
+from formulations.kernels.functions import Linear
+from formulations.kernels.products import KernelMatrix
+from formulations.kernels.spaces import Columns, Space, Span
+from formulations.solving.completion import NO_SLACK, completed
 from formulations.solving.conic.attempts import Units, optimise
+from formulations.solving.conic.conditioning import Frame
 from formulations.solving.cost_search import cost_for_budget
 from formulations.solving.kernel.decomposition import Decomposition
-from formulations.numerics.fits import Fit, classifier_of, dual_fit, least_cost, training_matrix
-from formulations.kernels.products import KernelMatrix
-from formulations.numerics.repeats import Repeats
-from formulations.numerics.standard import Standard, cones
-from formulations.numerics.whole import Answer
-from formulations.core.rows import Statement
+from formulations.solving.kernel.examples import Examples
 
 NAME = "DECOMPOSITION"
 # The total slack is matched to a budget to this relative error.
 BUDGET_TOLERANCE = 1e-10
 # A hard margin is sought at these multiples of 1/variance; beyond them rounding swamps the margin.
 HARD_MARGIN_COSTS = (1e2, 1e5, 1e8, 1e10)
-# Solves are slow from this multiple on, so the search gives up if slack that fell this many times
-# faster would still leave this many margins too much. A few close rows can give way at once.
-HIGH_COST, HOPEFUL, MANY_ROWS = 1e4, 3, 20
+# Solves are slow from this multiple on, so the search then asks whether the budget is in reach.
+HIGH_COST = 1e4
+# It assumes that slack might fall this many times faster than it has.
+SPEEDUP = 3
+# It gives up if this many margins too much would still be left. A few close rows can give way at once.
+MANY_ROWS = 20
 # Up to this many rows, K takes 8 MB at most and is computed once.
 STORED_ROWS = 1000
-# A user's kernel is checked to be positive semidefinite on at most this many rows.
-CHECKED_ROWS = 4000
 # A named solver gets the rows on the margin and at least this many of the nearest others.
 NEIGHBOURS = 50
 
 
-def _decomposed(program: Statement, K: KernelMatrix, job: Job) -> tuple[Array, Array]:
-    """α and the scores K(αy). A named solver solves on the working set that decomposition finds."""
-    data, repeats = program.data, Repeats.find(program.data)
-    distinct = repeats.merged()
-    if distinct is not data:
-        rows = K.A[repeats.first]
-        K = KernelMatrix(K.kernel, rows, rows)
-    if distinct.n <= STORED_ROWS:
+def can_decompose(forms: Forms) -> bool:
+    """Whether the problem is ½κ‖w‖² and hinges of one kind, perhaps beside rows that may be idle."""
+    separable, problem = forms.separable, forms.problem
+    if separable is None or not separable.level or not problem.ridge or problem.discrete.size:
+        return False
+    hinges, others = separable.hinges, separable.columns.copy()
+    others[problem.slope] = False
+    lower, upper = (bounds.value[others] for bounds in problem.bounds)
+    costs = problem.c[others]
+    rests_at_zero = (costs == 0) | np.where(costs > 0, lower == 0, upper == 0)
+    return bool(
+        min(separable.sides) > 0
+        and (hinges.is_one_each or (hinges.each(forms.data.y) == hinges.sign).all())
+        and np.isin(problem.P.row, problem.slope).all()
+        and not (problem.c[problem.slope].any() or problem.c[: problem.scores].any())
+        and rests_at_zero.all()
+        and (separable.is_priced or separable.budgets or not hinges.is_soft.any())
+    )
+
+
+def solve_by_decomposition(forms: Forms, space: Space, job: Job) -> Proposal:
+    """The optimum of the hinges and their price or budget. Any other row is taken to be idle."""
+    separable, problem = forms.separable, forms.problem
+    assert separable is not None and separable.level is not None
+    hinges, level = separable.hinges, separable.level
+    span = space if isinstance(space, Span) else Span(Linear(), space.X)
+
+    # Copies of an observation act as one, with their total weight. Left apart, they would multiply
+    # the work and make its linear systems singular.
+    row = span.group[hinges.observation]
+    keys, example = np.unique(2 * row + (hinges.sign > 0), return_inverse=True)
+    K, rows, scale = span.K, keys // 2, separable.weights.mean()
+    if not np.array_equal(rows, np.arange(len(span.first))):
+        K = KernelMatrix(K.kernel, *[K.A[rows]] * 2)
+    examples = Examples(2.0 * (keys % 2) - 1, np.bincount(example, separable.weights / scale))
+    if examples.n <= STORED_ROWS and not K.is_stored:
         K.store()
-    start = job.memory.get("alpha")
-    method = Decomposition(K, distinct, job, None if start is None else repeats.totals(start))
-    if "cost" in program.tuning:
-        method.at_cost(program.tuning["cost"])
-    else:
-        _meet_budget(method, program.tuning["budget"])
-    alpha, scores = method.alpha, method.scores
+
+    to_multiplier = problem.ridge * level
+    with job.traced(NAME, examples.n, 2 * examples.n + 1) as step:
+        start = job.memory.get(NAME)
+        method = Decomposition(K, examples, job, start if np.shape(start) == keys.shape else None)
+        budget = separable.budget / scale / level
+        if separable.is_priced:
+            method.at_cost(scale / to_multiplier)
+        binds = not separable.is_priced or (budget < np.inf and _total_slack(method) > budget)
+        if binds:
+            _meet_budget(method, budget)
+        step.error = method.violation
+    alpha, scores, name = method.alpha, method.scores, NAME
+    job.memory[NAME] = alpha
     if job.wants_solver:
-        alpha = _on_working_set(method, job)
-        scores = K.times(alpha * distinct.y)
-    return repeats.shared(alpha), scores[repeats.group]
+        alpha, name = _on_working_set(method, job)
+        scores = K.remembered_times(alpha * examples.y)
+
+    x, origin, z = *np.zeros((2, len(problem.c))), np.zeros(len(problem.b))
+    origin[problem.intercept] = level * examples.majority
+    x[problem.intercept] = level * examples.best_intercept(scores, examples.majority)
+    totals = np.where(examples.weights > 0, examples.weights, 1)[example] * scale
+    z[hinges.row] = to_multiplier * alpha[example] * (separable.weights / totals) / hinges.scale
+    if binds and separable.budgets:
+        cap = min(separable.budgets, key=separable.budgets.__getitem__)
+        usage = separable.usage[np.searchsorted(separable.totals, cap)].sum()
+        cost = method.cost if budget else examples.least_cost(alpha)
+        z[cap] = (to_multiplier * cost * len(example) - hinges.price.sum()) / usage
+    slope = np.bincount(rows, level * alpha * examples.y, len(span.first))[:, None]
+    if isinstance(space, Columns):
+        slope = (slope[:, 0] @ span.K.A)[:, None]
+    return completed(hinges, Proposal(x, z, name, origin, space=space, slope=slope))
+
+
+def _total_slack(method: Decomposition) -> float:
+    shortfall = 1 - method.data.y * method.decisions
+    return float(method.data.weights @ (shortfall * (shortfall > NO_SLACK) * method.capped))
 
 
 def _meet_budget(method: Decomposition, budget: float) -> None:
@@ -69,12 +125,10 @@ def _meet_budget(method: Decomposition, budget: float) -> None:
 
     def slack_at(cost: float) -> float:
         method.at_cost(cost)
-        total = float(
-            method.data.weights @ (slack(method.decisions, method.data.y) * method.capped)
-        )
+        total = _total_slack(method)
         tried.append((cost / unit, (total - budget) / method.data.weights.mean()))
         if len(tried) > 1 and _is_out_of_reach(*tried[-2:]):
-            refusal = NotCertified if method.K.is_stored else Hopeless
+            refusal = NotCertified if method.K.is_stored else Abandoned
             raise refusal(f"Even at a cost of {cost:.0e} the total slack is {total:.4g}.")
         return total
 
@@ -94,25 +148,11 @@ def _is_out_of_reach(before: tuple[float, float], now: tuple[float, float]) -> b
     if cost < max(HIGH_COST, 2 * lower):
         return False
     fall = (earlier - excess) * np.log(HARD_MARGIN_COSTS[-1] / cost) / np.log(cost / lower)
-    return excess - HOPEFUL * fall > MANY_ROWS
+    return excess - SPEEDUP * fall > MANY_ROWS
 
 
-def solve_by_decomposition(program: Statement, job: Job) -> Fit:
-    """An unedited dual."""
-    data, kernel, note = program.data, program.kernel or Linear(), ""
-    if not is_mercer(kernel):
-        stride = -(-data.n // CHECKED_ROWS)
-        gram(kernel, data.X[::stride])
-        note = f"; the kernel was checked to be semidefinite on one row in {stride}" * (stride > 1)
-    K = training_matrix(kernel, data)
-    alpha, scores = _decomposed(program, K, job)
-    solver = job.running if job.wants_solver else NAME
-    fit = dual_fit(program, alpha, solver, classifier_of(K, data, alpha, scores=scores))
-    return replace(fit, certificate=replace(fit.certificate, basis=fit.certificate.basis + note))
-
-
-def _on_working_set(method: Decomposition, job: Job) -> Array:
-    """α from the job's solver, with the rows that are clear of the margin held at their bounds."""
+def _on_working_set(method: Decomposition, job: Job) -> tuple[Array, str]:
+    """α from the job's solver and what found it, with the rows that are clear of the margin held at their bounds."""
     data, alpha = method.data, method.alpha
     caps = method.cost * data.weights
     free = (alpha > 0) & (alpha < caps)
@@ -127,19 +167,8 @@ def _on_working_set(method: Decomposition, job: Job) -> Array:
     identity = sp.eye_array(len(rows))
     A = sp.vstack([y[None], -identity, identity], "coo")
     b = np.r_[-alpha @ data.y, np.zeros(len(rows)), caps[rows]]
-    problem = Standard(sp.coo_array(Q), c, A, b, cones(1, 2 * len(rows)))
-    units = Units(np.minimum(caps[rows], method.alpha.max()), np.arange(len(rows)))
-    alpha[rows] = np.clip(optimise(problem, units, job).point.x, 0, caps[rows])
-    return alpha
-
-
-def solve_wide(convex: Statement, job: Job) -> Answer:
-    """An unedited linear primal on centred data, from its dual."""
-    data, tuning, (w, b) = convex.data, convex.tuning, convex.plane
-    alpha, scores = _decomposed(convex, KernelMatrix(Linear(), data.X, data.X), job)
-    slope = (alpha * data.y) @ data.X
-    cost = tuning.get("cost") or least_cost(alpha, data)
-    bound = alpha.sum() - slope @ slope / 2 - tuning.get("budget", 0) * cost
-    values = {w: slope, b: np.array(best_intercept(scores, data))}
-    duals = {"margin": alpha, "slack": cost * data.weights - alpha, "budget": np.array(cost)}
-    return Answer(values, {name: duals[name] for name in duals if convex.row(name)}, bound, NAME)
+    problem = Standard(sp.coo_array(Q), c, A, b, Cones(1, 2 * len(rows)))
+    units = Units(Frame(np.minimum(caps[rows], method.alpha.max())), np.arange(len(rows)))
+    point = optimise(problem, units, replace(job, observations=len(rows)))
+    alpha[rows] = np.clip(point.values, 0, caps[rows])
+    return alpha, point.method

@@ -1,0 +1,58 @@
+"""The training data, where a user has written them into a row as plain numbers."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from formulations.core.inputs import Array, Matrix, dense
+
+# Two matrices are the same if they differ by this share of their entries: a few roundings.
+SAME = 1e-12
+
+
+def as_scaled_rows(matrix: Matrix, X: Matrix) -> tuple[Array, Array] | None:
+    """The rows of X and the factors that give this matrix, as in ``y[:, None] * X`` or ``X[y > 0]``.
+
+    A selection is recognised only if it is not scaled and its rows have no copies in X.
+    """
+    if np.ndim(matrix) != 2 or sp.issparse(matrix) != sp.issparse(X):
+        return None
+    probe = 2 + np.cos(np.arange(X.shape[1]))
+    theirs, ours = matrix @ probe, X @ probe
+    if matrix.shape == X.shape:
+        rows = np.arange(X.shape[0])
+        # A row of zeros says nothing of its factor, so the row is then left as it was written.
+        factors = theirs / ours if ours.all() else np.zeros(len(rows))
+        for rounded in (np.round(factors), factors):
+            if _equal(matrix, sp.diags_array(rounded) @ X):
+                return rows, rounded
+    order = np.argsort(ours)
+    low, high = np.sort([theirs * (1 - SAME), theirs * (1 + SAME)], axis=0)
+    first, last = np.searchsorted(ours[order], low), np.searchsorted(ours[order], high, "right")
+    if (last - first == 1).all() and _equal(matrix, X[order[first]]):
+        return order[first], np.ones(len(first))
+    return None
+
+
+def _equal(first: Matrix, second: Matrix) -> bool:
+    return bool((abs(first - second) - 4 * np.finfo(float).eps * abs(first)).max() <= 0)
+
+
+def as_own_form(B: Matrix, matrix: Matrix, C: Matrix, K: Array) -> tuple[float, float, Array] | None:
+    """Write (Bx)ᵀ·matrix·(Bx) as κ aᵀKa + τ (Σa)² + Σ dⱼxⱼ², where a = Cx. Gives κ > 0, τ and d."""
+    H = dense(B.T @ (B.T @ matrix).T)
+    total = C.sum(axis=0)
+    own, balance = C.T @ (C.T @ K).T, np.outer(total, total)
+    rounding = SAME * np.abs(H).max()
+    everywhere, off_diagonal = np.ones(H.shape, bool), ~np.eye(len(H), dtype=bool)
+    for parts, entries in ([own], everywhere), ([own], off_diagonal), ([own, balance], off_diagonal):
+        design = np.column_stack([part[entries] for part in parts])
+        sizes = np.abs(design).max(axis=0) + np.finfo(float).tiny
+        weights = np.linalg.lstsq(design / sizes, H[entries])[0] / sizes
+        rest = H - np.tensordot(weights, parts, 1)
+        holds_own = weights[0] * np.abs(own).max() > rounding / np.sqrt(SAME)
+        if holds_own and np.abs(rest[entries]).max() <= rounding:
+            diagonal = np.where(np.abs(rest.diagonal()) > rounding, rest.diagonal(), 0)
+            along = weights[1] if len(parts) > 1 and abs(weights[1]) > rounding else 0.0
+            if along >= 0 and (diagonal >= 0).all():
+                return float(weights[0]), float(along), diagonal
+    return None

@@ -1,0 +1,104 @@
+"""Handing a problem, whole, to a solver."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from formulations.certificate.judge import unit_of
+from formulations.certificate.results import Proposal
+from formulations.core.inputs import Array
+from formulations.core.limits import Job
+from formulations.derive.forms import Forms
+from formulations.derive.separable import heavier
+from formulations.derive.standard import Standard, snapped
+from formulations.errors import UnsupportedSolver
+from formulations.kernels.spaces import Columns, column_units
+from formulations.solving.conic.attempts import NEARLY_FLAT, Units, optimise
+from formulations.solving.conic.conditioning import Frame
+from formulations.solving.conic.explicit import Explicit
+from formulations.solving.conic.integer import optimise_integers
+
+
+def solve_whole(forms: Forms, space: Columns | None, job: Job) -> Proposal:
+    """The problem with the data in its rows. One that reads no data needs no ``space``."""
+    problem, hinges = forms.problem, forms.hinges
+    if space is None:
+        return solve_explicit(problem, _plain_units(problem), job)
+    explicit = Explicit(problem, space)
+    slack, stretch, resting = np.arange(0), np.zeros(0), np.zeros(0)
+    if hinges is not None:
+        soft = hinges.is_soft
+        slack, stretch = explicit.position[hinges.slack[soft]], hinges.stretch[soft]
+        resting = flat_shortfall(forms)[soft]
+    units = natural_units(forms, explicit.problem, slack, stretch, resting)
+    return explicit.restore(solve_explicit(explicit.problem, units, job))
+
+
+def solve_explicit(problem: Standard, units: Units, job: Job) -> Proposal:
+    """The optimum of a problem that has no scores, on the solver that suits its variables."""
+    if problem.discrete.size:
+        if job.solver not in (None, "HIGHS"):
+            raise UnsupportedSolver(f"{job.solver} takes no integer variables. Use HIGHS.")
+        return optimise_integers(problem, units, replace(job, as_dual=False))
+    if job.solver == "HIGHS":
+        raise UnsupportedSolver("HIGHS is for integer variables, and this program has none.")
+    return optimise(problem, units, job)
+
+
+def _plain_units(problem: Standard) -> Units:
+    """Sizes for a problem that says nothing of the data: its bounds, or else its curvature."""
+    lower, upper = (np.abs(bounds.value) for bounds in problem.bounds)
+    scale = np.maximum(*(np.where(bound < np.inf, bound, 0) for bound in (lower, upper)))
+    return Units(Frame(np.where(scale > 0, scale, 1.0)), np.unique(problem.P.row))
+
+
+def flat_intercept(forms: Forms) -> float:
+    """The best f that is the same everywhere, for hinges at one level; otherwise zero."""
+    separable = forms.separable
+    return separable.level * heavier(*separable.sides) if separable and separable.level else 0.0
+
+
+def flat_shortfall(forms: Forms) -> Array:
+    """Each hinge's shortfall under the `flat_intercept`."""
+    assert forms.hinges is not None
+    level = forms.hinges.level
+    return snapped(level - forms.hinges.sign * flat_intercept(forms), 1e-12 * np.abs(level))
+
+
+def flatness(forms: Forms, spread: Array) -> float:
+    """Roughly the most that f can vary, in margins, when that is far less than one."""
+    separable, ridge = forms.separable, forms.problem.ridge
+    if separable is None or not separable.level or not separable.flat_slack:
+        return 1.0
+    if not separable.is_priced:
+        return 1 - separable.budget / separable.flat_slack
+    return separable.flat_slack / ridge * (spread.max() / separable.level) ** 2 if ridge else 1.0
+
+
+def natural_units(
+    forms: Forms, problem: Standard, slack: Array, stretch: Array, flat_slack: Array
+) -> Units:
+    """Sizes at which each term of f, and each slack, is about one margin.
+
+    ``slack`` holds the columns of slack, which are ``stretch`` times the shortfalls, and
+    ``flat_slack`` those shortfalls under the `flat_intercept`.
+    """
+    unit, separable, ridge = unit_of(forms), forms.separable, forms.problem.ridge
+    scale, origin, data = np.full(len(problem.c), np.nan), None, forms.data
+    scale[problem.slope], scale[problem.intercept] = unit / problem.spread, unit
+    scale[slack] = unit * np.abs(stretch)
+    if separable and separable.level and separable.is_priced and ridge and separable.flat_slack:
+        # ½κ‖w‖² is at most the objective at w = 0.
+        longest = np.sqrt(2 * separable.flat_slack / ridge)
+        scale[problem.slope] = np.minimum(scale[problem.slope], longest)
+    if data.target.kind == "number" and problem.intercept.size:
+        if centre := column_units(data.y[:, None], data.weights)[0][0]:
+            origin = np.zeros(len(scale))
+            origin[problem.intercept] = centre
+    natural, variation = Frame(scale, origin), flatness(forms, problem.spread)
+    if not 0 < variation < NEARLY_FLAT:
+        return Units(natural, problem.slope)
+    origin, zoomed = np.zeros(len(scale)), scale * variation
+    origin[problem.intercept], origin[slack] = flat_intercept(forms), stretch * flat_slack
+    zoomed[problem.slope] = unit * variation / problem.spread.max()
+    return Units(natural, problem.slope, Frame(zoomed, origin, is_close=True))
