@@ -155,9 +155,12 @@ class Typesetter:
 
     def _over(self, term: Over) -> Piece:
         say, outer = self.notation, dict(self._scope)
+        is_matrix = term.form == "family" and len(term.counters) > 1
         for counter in term.counters:
             runs = self._axes.range(counter, term.body)
-            self._scope[counter] = self._letter(runs), runs
+            # An index with one value is left out, unless it tells a column from a row.
+            is_idle = runs.size == 1 and not runs.axis and not is_matrix
+            self._scope[counter] = "" if is_idle else self._letter(runs), runs
         opened = [self._scope[counter] for counter in term.counters]
         shown = [(letter, runs) for letter, runs in opened if letter]
         in_kernel_space = term.form == "Σ" and any(runs.axis == "h" for _, runs in opened)
@@ -184,7 +187,7 @@ class Typesetter:
         return self._product(factors, "dot") if len(factors) > 1 else self._piece(body)
 
     def _letter(self, runs: Range) -> str:
-        if runs.axis == "h" or (runs.size == 1 and not runs.axis):
+        if runs.axis == "h":
             return ""
         letter = LETTERS.get(runs.axis or "", "m" if "K" in self.names.sizes else "k")
         while any(letter == taken for taken, _ in self._scope.values()):

@@ -121,7 +121,8 @@ class Reader:
             positions = tuple(int(subscript(at)) - 1 for subscript in subscripts)
             assert min(positions) >= 0
             value = array(at)
-            return (value if value.ndim == len(positions) else value.squeeze())[positions]
+            is_thin = value.ndim > len(positions) and 1 in value.shape
+            return (value.ravel() if is_thin else value)[positions]
 
         return entry
 

@@ -5,7 +5,7 @@ from unittest import mock
 import cvxpy as cp
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import formulations as fm
@@ -132,6 +132,7 @@ STEPS = {
     classes=st.integers(2, 3),
     seed=st.integers(0, 10**6),
 )
+@example(steps=["row", "widen", "sum_largest"], columns=1, classes=3, seed=0)
 def test_a_generated_row_reads_back_as_its_value(steps, columns, classes, seed):
     rng = np.random.default_rng(seed)
     p = fm.classifier(rng.normal(size=(4, columns)), np.arange(4) % classes)
