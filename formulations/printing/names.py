@@ -74,7 +74,7 @@ class Names:
         namesake = self.program.symbols.get(stem)
         shadows = digits.strip("0") and namesake is not None and namesake.ndim > 0
         if shadows or not (stem in GREEK or (len(stem) == 1 and stem.isascii())):
-            return self.claim(key, [say.words(name if name[0].isalpha() else f"“{name}”")])
+            return self.claim(key, [say.words(name if name.isidentifier() else f"“{name}”")])
         letter = say(GREEK[stem]) if stem in GREEK else stem
         subscript = say("sub", "", digits) if len(digits) > 1 else digits and f"_{digits}"
         return self.claim(key, [letter], (star and say("star")) + subscript)
