@@ -8,16 +8,16 @@
 4. What is left is named and written as CVXPY trees (`dual.naming`, `dual.writing`).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 import cvxpy as cp
 
-from formulations.core.model import Dual, Model, Primal
+from formulations.core.model import Dual, Primal
 from formulations.core.rows import Row, Statement
 from formulations.derive.dual import naming
 from formulations.derive.dual.forms import Form, Term, Unknown
-from formulations.derive.dual.kernel_trick import expansion, use_kernel
+from formulations.derive.dual.kernel_trick import expansion, obstacle, use_kernel
 from formulations.derive.dual.lagrangian import Lagrangian
 from formulations.derive.dual.naming import Multiplier
 from formulations.derive.dual.recovery import recover
@@ -42,13 +42,16 @@ class Derivation:
         The weight of each observation in the kernel expansion, if the other side is a dual.
     plane : tuple of Unknown
         The slope and the intercept, if the other side is a primal.
+    obstacle : str or None
+        Why a dual cannot hold K.
     """
 
     lagrangian: Lagrangian
     full: System
     reduced: System
-    coefficients: Form
-    plane: tuple[Unknown, ...]
+    coefficients: Form = field(default_factory=Form)
+    plane: tuple[Unknown, ...] = ()
+    obstacle: str | None = None
 
     @classmethod
     def of(cls, program: Statement) -> "Derivation":
@@ -57,13 +60,15 @@ class Derivation:
         if isinstance(model, Dual):
             plane = recover(full, lagrangian, model, program.rows[0])
             simplify(reduced := full.copy(), plane)
-            return cls(lagrangian, full, reduced, Form(), plane)
+            return cls(lagrangian, full, reduced, plane=plane)
         weights = expansion(full, model)
-        reduced = full.copy()
-        scale = use_kernel(reduced, lagrangian, model, weights, program.data) or Term()
+        reduced, scale, why_not = full.copy(), Term(), obstacle(full, lagrangian, model.slope)
+        # With several classes and the linear kernel, one product reads better than K forms.
+        if not why_not and (model.X.kernel or model.slope.ndim == 1):
+            scale = use_kernel(reduced, lagrangian, model, weights, program.data)
         kept = [unknown for v in weights.values() for unknown in v.unknowns]
         simplify(reduced, kept, reduced.stationarity(model.slope))
-        return cls(lagrangian, full, reduced, weights[model.X].times(scale), ())
+        return cls(lagrangian, full, reduced, weights[model.X].times(scale), obstacle=why_not)
 
     def variables(self, program: Statement, *others: Unknown) -> dict[Unknown, cp.Variable]:
         """A variable for each unknown that is left, and for these others."""
@@ -83,23 +88,26 @@ def other_side(program: S) -> S:
         be kept as K, or if a dual no longer holds its own quadratic form.
     """
     derivation = Derivation.of(program)
+    model, X = program.model, program.model.X
+    if derivation.obstacle and X.kernel:
+        raise NotApplicable(
+            f"{derivation.obstacle}, so the dual would need a square root of K and not K itself. "
+            "With a nonlinear kernel, penalise cp.sum_squares(w), or solve the primal as it is."
+        )
     system, names = derivation.reduced, derivation.variables(program)
-    write, X = Writer(names), program.model.X
-    model: Model
-    if isinstance(program.model, Primal):
-        model, usual = Dual(X, write(derivation.coefficients)), naming.DUAL_ROWS
-        labels = [naming.dual_row(c, program.model, names) for c in system.conditions]
-    else:
-        model, usual = Primal(X, *(names[u] for u in derivation.plane)), naming.PRIMAL_ROWS
-        labels = [naming.primal_row(c, names) for c in system.conditions]
-    rows = list(zip(labels, map(write.row, system.conditions), strict=True))
+    write = Writer(names)
+    rows = [(naming.row(c, model, names), write.row(c)) for c in system.conditions]
     needs_sign = signed(system)
     rows += [(naming.sign_row(x), x >= 0) for unknown, x in names.items() if unknown in needs_sign]
     if program.sense > 0:
         objective = cp.Maximize(write(system.value))
     else:
         objective = cp.Minimize(write(-system.value))
-    ordered = [Row("objective", None, objective), *naming.arranged(rows, usual)]
+    if isinstance(model, Primal):
+        model = Dual(X, write(derivation.coefficients))
+    else:
+        model = Primal(X, *(names[unknown] for unknown in derivation.plane))
+    ordered = [Row("objective", None, objective), *naming.arranged(rows)]
     return type(program).of(program.data, ordered, model)
 
 

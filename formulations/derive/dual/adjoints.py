@@ -124,4 +124,6 @@ def _pulled(m: Form, jacobian: Matrix, shape: Shape) -> Form:
         flat = reshaped(m, (prod(m.shape),))
         return reshaped(product(cp.Constant(jacobian.T), flat), shape)
     counts = jacobian.sum(axis=0).reshape(shape, order="F")
-    return m.spread(shape).times(Term.of(cp.Constant(counts)))
+    is_unit_vector = len(shape) == 1 and counts[counts != 0].tolist() == [1]
+    name = f"e{counts.argmax() + 1}" if is_unit_vector else None
+    return m.spread(shape).times(Term.of(cp.Constant(counts, name)))

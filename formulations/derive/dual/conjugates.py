@@ -18,14 +18,16 @@ from formulations.derive.dual.adjoints import Shares, product, repeated, summed_
 from formulations.derive.dual.forms import Call, Condition, Form, Shape, Term, Unknown
 from formulations.derive.dual.writing import as_factor
 
-QUARTER = Term(0.25)
+ONE = Form((), (Term(),))
+TWO, QUARTER = Term(2.0), Term(0.25)
 
 
 @dataclass(eq=False)
 class Conjugate:
     """An atom times its multiplier ``m``, as the largest value of Σ⟨share, subtree⟩ - ``cost``.
 
-    The largest is taken over the new ``unknowns``, within the ``domain``.
+    The largest is taken over the new ``unknowns``, within the ``domain``. If the atom is smooth,
+    ``attained`` gives the value of the first unknown there.
     """
 
     atom: cp.Expression
@@ -35,6 +37,7 @@ class Conjugate:
     cost: Form = field(default_factory=Form)
     domain: list[Condition] = field(default_factory=list)
     unknowns: list[Unknown] = field(default_factory=list)
+    attained: Callable[[], Form] | None = None
 
     def new(self, shape: Shape, nonneg: bool = False) -> Form:
         self.unknowns.append(Unknown(shape, self.row, nonneg, "atom"))
@@ -54,20 +57,38 @@ def unshaped(u: cp.Expression) -> cp.Expression:
     return unshaped(u.args[0]) if isinstance(u, reshape) else u
 
 
-def squares(c: Conjugate, u: cp.Expression, m: Form) -> Form:
-    """Σ m u² has the cost Σ v²/(4m). This returns v."""
-    v = c.slope_at(u)
+def scaled(m: Form, tree: cp.Expression) -> Form:
+    """m times an expression in the program's own variables, entry by entry."""
+    if m.unknowns:
+        return Call(lambda factor: cp.multiply(factor, tree), (m,), tree.shape).form
+    return Call(lambda: tree, (), tree.shape).form.times(as_factor(m))
+
+
+def squares(c: Conjugate, u: cp.Expression, m: Form, limit: cp.Expression | None = None) -> None:
+    """Σ m u² has the slope v = 2mu at the cost Σ v²/(4m). For huber, u stops at a limit."""
+    v, rate = c.slope_at(u), m
     if m.unknowns:
         c.cost = _perspective(c, v, m.spread(u.shape))
     elif (weight := as_factor(m)).number and weight.is_invertible:
-        c.cost = weighted_squares(v, weight.inverse.times(QUARTER))
+        c.cost = _weighted_squares(v, weight.inverse.times(QUARTER))
     else:  # Where m is zero, so is v, and only v/m can be the unknown.
-        c.cost, v = weighted_squares(v, weight.times(QUARTER)), v.times(weight)
+        c.cost, v, rate = _weighted_squares(v, weight.times(QUARTER)), v.times(weight), ONE
     c.shares.append((v, u))
-    return v
+    if limit is not None:
+        c.require(m.times(Term.of(limit)).times(TWO).spread(u.shape) - _absolute(v))
+
+    def attained() -> Form:
+        within = u if limit is None else cp.maximum(-limit, cp.minimum(u, limit))
+        return scaled(rate.times(TWO if u.is_convex() else Term(-2.0)), within)
+
+    c.attained = attained
 
 
-def weighted_squares(v: Form, weight: Term) -> Form:
+def _absolute(v: Form) -> Form:
+    return Call(cp.abs, (v,), v.shape, "norm").form
+
+
+def _weighted_squares(v: Form, weight: Term) -> Form:
     if weight.entrywise.factors:
         return Call(cp.square, (v,), v.shape, "norm").form.times(weight).total()
     return Call(cp.sum_squares if v.shape else cp.square, (v,), (), "norm").form.times(weight)
@@ -102,7 +123,7 @@ def _quad_over_lin(c: Conjugate) -> None:
     r = c.new((), nonneg=True)
     c.require(r - c.cost)
     c.shares.append((-r.spread(divisor.shape), divisor))
-    c.cost = Form()
+    c.cost, c.attained = Form(), None
 
 
 def _quad_form(c: Conjugate) -> None:
@@ -116,15 +137,13 @@ def _quad_form(c: Conjugate) -> None:
         squares(c, root @ u, m.times(Term(sign)))
         return
     v, weight = c.new(u.shape), as_factor(m)
-    c.shares.append((product(P, v).times(weight).times(Term(2.0)), u))
+    c.shares.append((product(P, v).times(weight).times(TWO), u))
     c.cost = Call(lambda x: QuadForm(x, P), (v,)).form.times(weight)
+    c.attained = lambda: scaled(ONE, u)
 
 
 def _huber(c: Conjugate) -> None:
-    """Huber's function is a square whose slope is cut off at 2M."""
-    v = squares(c, c.atom.args[0], c.m)
-    steepest = c.m.times(Term.of(c.atom.M).times(Term(2.0)))
-    c.require(steepest - Call(cp.abs, (v,), v.shape, "norm").form)
+    squares(c, c.atom.args[0], c.m, limit=c.atom.M)
 
 
 def _norm(c: Conjugate) -> None:
@@ -135,7 +154,7 @@ def _norm(c: Conjugate) -> None:
     c.shares.append((v, u))
     if isinstance(atom, cp.abs | cp.norm1):
         m = c.m if isinstance(atom, cp.abs) else repeated(c.m, atom).spread(u.shape)
-        c.require(m - Call(cp.abs, (v,), v.shape, "norm").form)
+        c.require(m - _absolute(v))
         return
     norm = cp.norm1 if isinstance(atom, cp.norm_inf) else cp.pnorm
     dual_norm = partial(norm, axis=axis, keepdims=atom.keepdims)
@@ -170,6 +189,7 @@ def _logistic(c: Conjugate) -> None:
     c.shares.append((v, c.atom.args[0]))
     entropies = (Call(cp.rel_entr, (part, c.m), v.shape).form for part in (v, c.m - v))
     c.cost = sum(entropies, Form()).total()
+    c.attained = lambda: scaled(c.m, 1 / (1 + cp.exp(-c.atom.args[0])))
 
 
 def _entropy(c: Conjugate) -> None:

@@ -6,12 +6,12 @@ from formulations.core.cvxpy_api import QuadForm
 from formulations.core.data import Data
 from formulations.core.model import Primal
 from formulations.core.symbols import Points
+from formulations.core.trees import euclidean
 from formulations.derive.dual.conjugates import QUARTER, Conjugate
 from formulations.derive.dual.forms import Call, Form, Image, Term
 from formulations.derive.dual.lagrangian import Lagrangian, data_product
 from formulations.derive.dual.simplify import System
 from formulations.derive.dual.writing import as_factor
-from formulations.errors import NotApplicable
 from formulations.kernels.gram import Gram
 
 
@@ -42,27 +42,31 @@ def _split(system: System, model: Primal) -> tuple[dict[Points, Form], Form]:
     return weights, Form(model.slope.shape, tuple(rest))
 
 
+def obstacle(system: System, lagrangian: Lagrangian, slope: cp.Variable) -> str | None:
+    """Why the dual cannot hold K, unless the slope is only in f and in m‖w‖² for a constant m."""
+    equation, square = system.stationarity(slope), _square_of(slope, lagrangian)
+    rest = [term for term in equation.form.terms if not _is_data(term)] if equation else []
+    own = square.unknowns[:1] if square else []
+    others = [unknown for term in rest for unknown in term.unknowns if unknown not in own]
+    if culprits := [*(square.m.unknowns if square else ()), *others]:
+        return f"The row {culprits[0].row.title} uses w other than through f or a cost c‖w‖²"
+    if not square or [(term.core, term.factors) for term in rest] != [(own[0], ())]:
+        return "The objective holds no positive multiple of ‖w‖²"
+    return None
+
+
 def use_kernel(
     system: System, lagrangian: Lagrangian, model: Primal, weights: dict[Points, Form], data: Data
-) -> Term | None:
-    """Write ‖Σ tableᵀv‖² as vᵀKv, if the slope occurs only in f and in m‖w‖² for a constant m.
-
-    Returns 1/(2m), which turns v into the weights of the kernel expansion, or else None.
-    """
-    equation = system.stationarity(model.slope)
-    rest = [t for t in equation.form.terms if not _is_data(t)] if equation else []
-    square = next((c for c in lagrangian.conjugates if _is_square_of(c, model.slope)), None)
-    alone = square is not None and [(t.core, t.factors) for t in rest] == [(square.unknowns[0], ())]
-    several = model.slope.ndim > 1
-    if not alone or square.m.unknowns or (several and not model.X.kernel):
-        if model.X.kernel:
-            raise _refusal(rest, square)
-        return None
+) -> Term:
+    """Write ‖Σ tableᵀv‖²/(4m) as vᵀKv/(4m). Returns 1/(2m), as w = Σ tableᵀv/(2m)."""
+    square = _square_of(model.slope, lagrangian)
+    assert square is not None
     inverse = as_factor(square.m).inverse
-    system.conditions.remove(equation)
+    system.conditions.remove(system.stationarity(model.slope))
     system.substitute(square.unknowns[0], Form())
-    form = _quadratic_form(weights, data).form.times(inverse.times(QUARTER))
-    system.value = -form + system.value
+    if any(v.terms for v in weights.values()):
+        form = _quadratic_form(weights, data).form.times(inverse.times(QUARTER))
+        system.value = -form + system.value
     return inverse.times(Term(0.5))
 
 
@@ -89,17 +93,7 @@ def _is_data(term: Term) -> bool:
     return isinstance(term.core, Call) and term.core.kind == "data"
 
 
-def _is_square_of(found: Conjugate, slope: cp.Variable) -> bool:
-    return isinstance(found.atom, cp.quad_over_lin) and found.atom.args[0] is slope
-
-
-def _refusal(rest: list[Term], square: Conjugate | None) -> NotApplicable:
-    others = [u for term in rest for u in term.unknowns if not square or u not in square.unknowns]
-    culprits = [*(square.m.unknowns if square else ()), *others]
-    cause = "The objective holds no positive multiple of ‖w‖²"
-    if culprits:
-        cause = f"The row {culprits[0].row.title} uses the norm of w other than as a cost c‖w‖²"
-    return NotApplicable(
-        f"{cause}, so the dual would need a square root of K and not K itself. With a nonlinear "
-        "kernel, penalise cp.sum_squares(w) instead, or solve this program as it stands."
-    )
+def _square_of(slope: cp.Variable, lagrangian: Lagrangian) -> Conjugate | None:
+    norms = ((found, euclidean(found.atom)) for found in lagrangian.conjugates)
+    squares = (found for found, norm in norms if norm and norm[1] == 2)
+    return next((found for found in squares if found.shares[0][1] is slope), None)

@@ -18,29 +18,27 @@ from formulations.core.cvxpy_api import (
     Pnorm,
     Power,
     QuadForm,
+    Vstack,
+    index,
     transpose,
 )
 from formulations.core.rows import Row, Statement
 from formulations.core.symbols import Points, nonzeros
 from formulations.core.trees import Node, attribute_rows, euclidean, walk
 from formulations.derive.dual.adjoints import adjoint, product
-from formulations.derive.dual.conjugates import Conjugate, conjugate, squares, unshaped
+from formulations.derive.dual.conjugates import ONE, Conjugate, conjugate, squares, unshaped
 from formulations.derive.dual.forms import Call, Form, Term, Unknown
 from formulations.errors import NotApplicable, NotConvex
 from formulations.kernels.gram import Gram
 
-ONE = Form((), (Term(),))
-
 
 @dataclass(frozen=True, eq=False)
 class Product:
-    """The term ⟨m, tableᵀ(signs∘v)⟩, through which a dual reads the data."""
+    """The term ⟨m, tableᵀv⟩, through which a dual reads the data."""
 
     table: Points
     m: Form
     v: cp.Expression
-    signs: Term = field(default_factory=Term)
-    form: Conjugate | None = None  # The quadratic form in K that holds it, if one does.
 
 
 @dataclass(eq=False)
@@ -53,6 +51,8 @@ class Lagrangian:
         One for each constraint, the variables' attributes included.
     conjugates : list of Conjugate
         One for each atom. All the squares of one subtree count as one atom.
+    grams : list of Conjugate
+        Those of the quadratic forms in K. As vᵀKv = ‖Xᵀv‖², their unknowns are slopes.
     """
 
     value: Form = field(default_factory=Form)
@@ -60,7 +60,8 @@ class Lagrangian:
     multipliers: list[Unknown] = field(default_factory=list)
     conjugates: list[Conjugate] = field(default_factory=list)
     products: list[Product] = field(default_factory=list)
-    _squares: dict[tuple[int, ...], Conjugate] = field(default_factory=dict)
+    grams: list[Conjugate] = field(default_factory=list)
+    _squares: dict[tuple[int, int], tuple[Conjugate, cp.Expression]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, program: Statement) -> "Lagrangian":
@@ -74,7 +75,9 @@ class Lagrangian:
         for row in [*program.constraint_rows, *bounds]:
             found._constrain(row)
         while found._squares:
-            found._square(found._squares.pop(next(iter(found._squares))))
+            square, u = found._squares.pop(next(iter(found._squares)))
+            squares(square, u, square.m)
+            found._include(square)
         return found
 
     @property
@@ -87,13 +90,15 @@ class Lagrangian:
         if isinstance(node, cp.Variable):
             self.coefficients[node] = self.coefficients.get(node, Form()) + m
         elif _is_product(node):
-            self._read_data(Product(node.args[0].args[0], m, node.args[1]), row)
+            table, v = node.args[0].args[0], node.args[1]
+            self.products.append(Product(table, m, v))
+            self.push(product(table, m), v, row)
         elif node.is_constant() and not isinstance(node, AddExpression):
             self.value += m.times(Term.of(node)).total()
         elif (norm := euclidean(node)) and norm[1] == 2:
-            self._gather(cp.sum_squares, (unshaped(norm[0]),), m, row)
-        elif isinstance(node, QuadForm) and isinstance(node.args[1], Gram):
-            self._gather(QuadForm, tuple(node.args), m, row)
+            self._gather(Conjugate(node, m.spread(()), row), unshaped(norm[0]))
+        elif form := _kernel_form(node):
+            self._gather(Conjugate(node, m.spread(()), row), *form)
         elif isinstance(node, AffAtom) and (shares := adjoint(m, node)) is not None:
             for share, arg in shares:
                 self.push(share, arg, row)
@@ -117,30 +122,16 @@ class Lagrangian:
         for share, arg in found.shares:
             self.push(share, arg, found.row)
 
-    def _gather(self, atom: type, args: tuple[cp.Expression, ...], m: Form, row: Row) -> None:
-        """Set a square aside until all its multipliers are known, so that it has one conjugate."""
-        key = tuple(map(id, args))
-        if key not in self._squares:
-            self._squares[key] = Conjugate(atom(*args), Form(), row)
-        self._squares[key].m += m.spread(())
-
-    def _square(self, found: Conjugate) -> None:
-        """‖u‖², or vᵀKv, which is ‖Xᵀv‖² and so has a multiplier in the kernel's space."""
-        v, gram = found.atom.args
-        if not isinstance(gram, Gram):
-            squares(found, v, found.m)
-            self._include(found)
-            return
-        slope = squares(found, cp.Variable(gram.tables[0].shape[1]), found.m)
-        found.shares.clear()
-        self._include(found)
-        signs = Term() if gram.signs is None else Term.of(gram.signs)
-        for table, block in zip(gram.tables, _blocks(v, gram), strict=True):
-            self._read_data(Product(table, slope, block, signs, found), found.row)
-
-    def _read_data(self, term: Product, row: Row) -> None:
-        self.products.append(term)
-        self.push(product(term.table, term.m).times(term.signs), term.v, row)
+    def _gather(self, square: Conjugate, v: cp.Expression, gram: Gram | None = None) -> None:
+        """Set ‖v‖² or vᵀKv aside until all its multipliers are known, to give it one conjugate."""
+        key = id(v), id(gram)
+        if key in self._squares:
+            self._squares[key][0].m += square.m
+        elif gram is None:
+            self._squares[key] = square, v
+        else:
+            self._squares[key] = square, _expansion(v, gram)
+            self.grams.append(square)
 
 
 def data_product(table: Points, v: Form) -> Call:
@@ -153,14 +144,37 @@ def _is_product(node: cp.Expression) -> bool:
     return is_transposed and isinstance(node.args[0].args[0], Points)
 
 
-def _blocks(v: cp.Expression, gram: Gram) -> list[cp.Expression]:
-    """The part of v that belongs to each table."""
+def _kernel_form(node: cp.Expression) -> tuple[cp.Expression, Gram] | None:
+    """v and K, if the node is vᵀKv, or the sum of that over all the columns of a matrix v."""
+    forms = node.args if isinstance(node, AddExpression) else [node]
+    if not all(isinstance(form, QuadForm) and isinstance(form.args[1], Gram) for form in forms):
+        return None
+    v, gram = forms[0].args
+    if len(forms) == 1:
+        return v, gram
+    if not (isinstance(v, index) and v.args[0].shape == (gram.shape[0], len(forms))):
+        return None
+    matrix = v.args[0]
+    for k, (column, other) in enumerate(form.args for form in forms):
+        is_column = isinstance(column, index) and column.key == matrix[:, k].key
+        if not (is_column and column.args[0] is matrix and other is gram):
+            return None
+    return matrix, gram
+
+
+def _expansion(v: cp.Expression, gram: Gram) -> cp.Expression:
+    """Σ tableᵀv over the tables, whose squared length is vᵀKv."""
+    v = v if gram.signs is None else cp.multiply(gram.signs, v)
     sizes = [table.shape[0] for table in gram.tables]
+    entries = [size * v.size // sum(sizes) for size in sizes]
     if len(sizes) == 1:
-        return [v]
-    if isinstance(v, Hstack) and [arg.size for arg in v.args] == sizes:
-        return list(v.args)
-    return [v[start:end] for start, end in pairwise(accumulate(sizes, initial=0))]
+        blocks = [v]
+    elif isinstance(v, Hstack | Vstack) and [arg.size for arg in v.args] == entries:
+        blocks = v.args
+    else:
+        blocks = [v[start:end] for start, end in pairwise(accumulate(sizes, initial=0))]
+    first, *others = (table.T @ block for table, block in zip(gram.tables, blocks, strict=True))
+    return sum(others, first)
 
 
 def _bounds(variable: cp.Variable, program: Statement) -> list[Row]:

@@ -6,15 +6,14 @@ from itertools import chain, count
 
 import cvxpy as cp
 
-from formulations.core.model import Primal
+from formulations.core.model import Model, Primal
 from formulations.core.rows import Row, Statement
 from formulations.core.symbols import Points
-from formulations.derive.dual.forms import Condition, Form, Image, Unknown
+from formulations.derive.dual.forms import Call, Condition, Form, Image, Term, Unknown
 from formulations.derive.dual.simplify import System
 
 # The rows of a derived program stand in this order, and any others follow.
-DUAL_ROWS = ("nonnegative", "box", "balance")
-PRIMAL_ROWS = ("margin", "slack", "budget")
+ORDER = ("nonnegative", "box", "balance", "margin", "slack", "budget")
 
 
 class Multiplier(cp.Variable):
@@ -32,7 +31,7 @@ def variables(
 ) -> dict[Unknown, cp.Variable]:
     """A named variable for each unknown. The earlier ones get the more usual letters."""
     is_primal = isinstance(program.model, Primal)
-    taken = {name for name, symbol in program.symbols.items() if symbol.is_constant()}
+    taken = set(program.symbols)
     scored = {u for c in system.conditions if _holds_scores(c.form) for u in c.form.unknowns}
     named = {}
     for unknown in unknowns:
@@ -55,8 +54,10 @@ def _in_dual(unknown: Unknown, weighs_observations: bool) -> tuple[str, ...]:
     if weighs_observations:
         return "alpha", "alpha_star"
     if not unknown.nonneg:
-        return ("nu", "xi") if unknown.role == "row" else ("u", "v")
-    return ("mu", "eta") if unknown.shape or _is_sign(unknown.row) else ("lam", "eta")
+        return ("nu", "xi", "zeta") if unknown.role == "row" else ("u", "v", "s")
+    if unknown.shape or _is_sign(unknown.row):
+        return "mu", "eta", "kappa"
+    return "lam", "tau", "kappa"
 
 
 def _is_sign(row: Row) -> bool:
@@ -69,48 +70,56 @@ def _in_primal(unknown: Unknown, per_observation: bool, scored: bool) -> tuple[s
     if unknown.role in ("slope", "intercept"):
         return ("w",) if unknown.role == "slope" else ("b",)
     if scored and per_observation:
-        return "eps", "eps_star"
-    return ("rho", "tau") if scored and not unknown.shape else ("xi", "eta")
+        return "eps", "eps_star", "u", "v"
+    return ("rho", "tau") if scored and not unknown.shape else ("xi", "eta", "zeta")
 
 
-def dual_row(condition: Condition, model: Primal, names: dict[Unknown, cp.Variable]) -> str:
-    form = condition.form
-    if condition.source is model.intercept:
-        return "balance"
-    for term in () if condition.is_equation else form.terms:
-        if term.core in names and names[term.core].name().startswith("alpha") and term.sign < 0:
-            return "box"
-    return _after_source(condition)
+def row(condition: Condition, model: Model, names: dict[Unknown, cp.Variable]) -> tuple[str, str]:
+    """The part that a row plays, and its name. A primal's rows get their old names back."""
+    form, source = condition.form, condition.source
+    held = {names[unknown].name().removesuffix("_star") for unknown in form.unknowns}
+    if isinstance(source, Row):
+        part = f"bound from {source.name.removeprefix('bound from ')}"
+    else:
+        part = f"optimal {source.name()}"
+    if isinstance(model, Primal):
+        if source is model.intercept:
+            part = "balance"
+        elif any(_caps(term, names) for term in form.terms) and not condition.is_equation:
+            part = "box"
+    elif _holds_scores(form):
+        part = "margin"
+    elif "eps" in held and not form.shape:
+        part = "budget"
+    return part, source.row if isinstance(source, Multiplier) and not source.of_atom else part
 
 
-def primal_row(condition: Condition, names: dict[Unknown, cp.Variable]) -> str:
-    source, form = condition.source, condition.form
-    if isinstance(source, Multiplier) and not source.of_atom:
-        return source.row
-    if _holds_scores(form):
-        return "margin"
-    totals_slack = not form.shape and any(names[u].name() == "eps" for u in form.unknowns)
-    return "budget" if totals_slack else _after_source(condition)
+def _caps(term: Term, names: dict[Unknown, cp.Variable]) -> bool:
+    """Whether the term makes the row a limit on each αᵢ, or on its absolute value."""
+    core = term.core
+    if isinstance(core, Call) and core.function is cp.abs:
+        core = core.arguments[0].terms[0].core
+    is_alpha = isinstance(core, Unknown) and names[core].name().startswith("alpha")
+    return is_alpha and term.sign < 0
 
 
-def sign_row(variable: cp.Variable) -> str:
-    name = variable.name()
+def sign_row(variable: cp.Variable) -> tuple[str, str]:
     usual = {"alpha": "nonnegative", "eps": "slack"}
-    return usual.get(name.removesuffix("_star"), f"sign of {name}")
+    name = usual.get(variable.name().removesuffix("_star"), f"sign of {variable.name()}")
+    return name, name
 
 
-def _after_source(condition: Condition) -> str:
-    source = condition.source
-    return f"domain of {source.name}" if isinstance(source, Row) else f"optimal {source.name()}"
-
-
-def arranged(named: list[tuple[str, cp.Constraint]], usual: tuple[str, ...]) -> list[Row]:
-    """The rows with the usual ones first. A name that recurs is numbered."""
+def arranged(labelled: list[tuple[tuple[str, str], cp.Constraint]]) -> list[Row]:
+    """The rows in the order of the parts that they play. A name that recurs is numbered."""
     rows: dict[str, Row] = {}
-    for name, item in sorted(named, key=lambda pair: (*usual, pair[0]).index(pair[0])):
+    for (_, name), item in sorted(labelled, key=lambda pair: _place(pair[0][0])):
         name = next(n for n in _numbered(name, " ") if n not in rows and n != "objective")
         rows[name] = Row(name, None, item)
     return list(rows.values())
+
+
+def _place(part: str) -> int:
+    return ORDER.index(part) if part in ORDER else len(ORDER)
 
 
 def _numbered(name: str, separator: str) -> Iterator[str]:

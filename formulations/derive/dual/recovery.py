@@ -4,6 +4,8 @@ The slope is the multiplier of Xᵀc, and the intercept is that of Σc, where c 
 vector of coefficients.
 """
 
+from itertools import product
+
 import cvxpy as cp
 import numpy as np
 
@@ -29,7 +31,7 @@ def recover(
     w = Unknown((model.X.shape[1], *c.shape[1:]), objective, role="slope")
     b = Unknown(c.shape[1:], objective, role="intercept")
     slope, scale = _slope(lagrangian, model, objective)
-    along = _along_sum(system, c, b, scale)
+    along = _along_sum(system, [u for u in system.unknowns if u not in slope.unknowns], c, b, scale)
     _define(system, w, slope)
     if along.terms:
         _define(system, b, along)
@@ -43,18 +45,18 @@ def _slope(lagrangian: Lagrangian, model: Dual, objective: Row) -> tuple[Form, T
     own: list[tuple[Product, Term]] = []
     for term in lagrangian.products:
         if term.table is model.X and term.v.shape == probe.shape:
-            found = _pulled_back(probe.form.times(term.signs), term.v, objective)
+            found = _pulled_back(probe.form, term.v, objective)
             if found.keys() == declared.keys():
                 pairs = [(found[key], declared[key]) for key in declared]
                 own += [(term, k)] if (k := _ratio(pairs, probe)) else []
-    forms = {term.form for term in lagrangian.products if term.form}
-    for term, k in own:
-        if term.form and not term.form.m.unknowns and (len(forms) == 1 or not model.X.kernel):
+    grams = lagrangian.grams
+    for (term, k), gram in product(own, grams if len(grams) == 1 or not model.X.kernel else ()):
+        if term.m.unknowns == (gram.unknowns[0],) and not gram.m.unknowns:
             # m‖Xᵀv‖² has the multiplier 2m Xᵀv, which is 2mk w where v = kc.
-            stretch = as_factor(term.form.m).times(k).times(Term(2.0))
+            stretch = as_factor(gram.m).times(k).times(Term(2.0))
             if stretch.number and stretch.is_invertible:
                 return term.m.times(stretch.inverse), stretch.times(k)
-    if own and not forms:
+    if own and not grams:
         return sum((term.m.times(k) for term, k in own), Form()), Term()
     raise NotApplicable(
         f"The row {objective.title} does not hold this program's own quadratic form in K, once "
@@ -63,18 +65,20 @@ def _slope(lagrangian: Lagrangian, model: Dual, objective: Row) -> tuple[Form, T
     )
 
 
-def _along_sum(system: System, c: cp.Expression, b: Unknown, scale: Term) -> Form:
+def _along_sum(
+    system: System, multipliers: list[Unknown], c: cp.Expression, b: Unknown, scale: Term
+) -> Form:
     """The intercept, as a sum over the multipliers that act along Σc, whose terms are tidied."""
     total = Form(b.shape)
     direction = _pulled_back(b.form.spread(c.shape).times(scale), c, b.row)
     direction.pop(None)
-    for unknown in system.unknowns:
+    for unknown in multipliers:
         if np.prod(unknown.shape) != np.prod(b.shape):
             continue
         own = unknown.form if unknown.shape == b.shape else unknown.form.total()
         equations = [system.stationarity(variable) for variable in direction]
         wanted = [form.substituted(b, own) for form in direction.values()]
-        actual = [e.form.part_in(unknown) if e else Form() for e in equations]
+        actual = [equation.form.part_in(unknown) for equation in equations]
         if k := _ratio(list(zip(actual, wanted, strict=True)), unknown):
             total += own.times(k)
             for equation, old, new in zip(equations, actual, wanted, strict=True):
@@ -109,7 +113,7 @@ def _ratio(pairs: list[tuple[Form, Form]], unknown: Unknown) -> Term | None:
     k = _leading(leading[0]).times(_leading(leading[1]).inverse)
     if not k.is_invertible:
         return None
-    pairs = [(first, second.times(k)) for first, second in pairs]
+    pairs = [(first.times(k.inverse), second) for first, second in pairs]
     if not any((first - second).terms for first, second in pairs):
         return k
     # The forms are linear in the unknown, so one point with unrelated entries tells them apart.
@@ -129,6 +133,7 @@ def _leading(form: Form) -> Term:
 
 
 def _values(writer: Writer, forms: tuple[Form, ...]) -> Array:
-    """All the entries of the forms, with NaN where a parameter has no value."""
-    values = [(writer(form).value, form.shape) for form in forms]
-    return np.concatenate([np.full(shape, value, float).ravel() for value, shape in values])
+    """All the entries of the forms. Those that hold a parameter are NaN, as it may change."""
+    trees = [writer(form) for form in forms]
+    values = [np.full(tree.shape, np.nan) if tree.parameters() else tree.value for tree in trees]
+    return np.concatenate([np.ravel(value) for value in values])

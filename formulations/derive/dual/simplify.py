@@ -107,13 +107,13 @@ def _substitute_atom(system: System, variable: cp.Variable, own: list[Unknown]) 
 
 
 def _tighten(system: System, unknown: Unknown) -> None:
-    """If only t ≥ h holds t up, where h ≥ 0, and the objective wants it low, then t = h."""
+    """If only t ≥ h holds t up, where h ≥ 0, and all else is better with t low, then t = h."""
     holding = system.holding(unknown)
-    if len(holding) != 1 or holding[0].is_equation:
+    floors = [c.form for c in holding if not _rises_with(-c.form, unknown)]
+    if len(floors) != 1 or any(c.is_equation for c in holding):
         return
-    form = holding[0].form
-    if (pivot := form.pivot(unknown)) and pivot.sign > 0:
-        least = form.solved_for(unknown)
+    if (pivot := floors[0].pivot(unknown)) and pivot.sign > 0:
+        least = floors[0].solved_for(unknown)
         if is_nonneg(least) and _rises_with(-system.value, unknown):
             system.substitute(unknown, least)
 

@@ -12,9 +12,9 @@ import numpy as np
 from formulations.derive.dual.forms import ROUNDING, Call, Condition, Form, Shape, Term, Unknown
 
 MINUS = Term(-1.0)
-# A number is written as a division if it is the reciprocal of a whole number below this. Beyond
-# it, floats lie so close together that every reciprocal looks whole.
-LARGEST_DIVISOR = 1e9
+# A number with up to this many digits is written as it is, since the user probably wrote it so.
+# A longer one is written as a division if it is the reciprocal of a whole number.
+SHORT_DIGITS = 6
 
 
 class Rank(IntEnum):
@@ -55,8 +55,8 @@ class Writer:
 
     def row(self, condition: Condition) -> cp.Constraint:
         """The condition with its chief terms on the left, the first of them positive."""
-        pieces = self._pieces(condition.form) or [Piece(Term(0.0))]
-        chief = max(pieces, key=lambda piece: (piece.rank, not piece.is_atom))
+        pieces = self._pieces(condition.form)
+        chief = _chief(pieces)
         turned = chief.scale.number < 0
         if turned:
             pieces = [piece.times(MINUS) for piece in pieces]
@@ -85,7 +85,7 @@ class Writer:
             if core not in self._written:
                 self._written[core] = self._call(core)
             rank = Rank.MODEL if _in_model(term) else Rank.ATOM
-            return [Piece(Term(), self._written[core], rank, core.kind != "data")]
+            return [Piece(Term(), self._written[core], rank, is_atom=True)]
         if core.function is cp.sum:
             groups = _grouped(self._ungrouped(core.argument), _key_in_sum)
             return [_total(_factored(group), core.argument.shape) for group in groups]
@@ -98,10 +98,10 @@ class Writer:
         return [Piece(common, tree, max(piece.rank for piece in pieces))]
 
     def _call(self, call: Call) -> cp.Expression:
-        first, *others = call.arguments
-        if call.kind == "norm" and (pieces := self._pieces(first)):
-            first = -first if pieces[0].scale.number < 0 else first
-        return call.function(self(first), *map(self, others))
+        arguments = call.arguments
+        if call.kind == "norm" and _chief(self._pieces(arguments[0])).scale.number < 0:
+            arguments = (-arguments[0],)
+        return call.function(*map(self, arguments))
 
 
 def as_factor(constant: Form) -> Term:
@@ -117,6 +117,10 @@ def _in_model(term: Term) -> bool:
         return term.core.role in ("slope", "intercept")
     is_data = isinstance(term.core, Call) and term.core.kind == "data"
     return is_data or any(_in_model(inner) for form in term.inner for inner in form.terms)
+
+
+def _chief(pieces: list[Piece]) -> Piece:
+    return max(pieces, key=lambda piece: (piece.rank, not piece.is_atom), default=Piece(Term()))
 
 
 def _key(piece: Piece) -> Hashable:
@@ -138,7 +142,7 @@ def _grouped(pieces: list[Piece], key: Callable[[Piece], Hashable]) -> list[list
 
 def _factored(group: list[Piece]) -> Piece:
     """One piece for several that have the same scale up to its sign."""
-    chief = max(group, key=lambda piece: piece.rank)
+    chief = _chief(group)
     if len(group) == 1:
         return chief
     inner = _sum(piece.times(chief.scale.inverse) for piece in group)
@@ -163,9 +167,10 @@ def _total(piece: Piece, shape: Shape) -> Piece:
 def _sum(pieces: Iterable[Piece]) -> cp.Expression:
     """Positive pieces come first, and among those of one sign, atoms and then scalars."""
 
-    def place(piece: Piece) -> tuple[bool, ...]:
-        is_vector = piece.tree is not None and bool(piece.tree.shape)
-        return piece.scale.number < 0, not piece.is_atom, is_vector
+    def place(piece: Piece) -> tuple[int, ...]:
+        nodes = [piece.tree, *(factor for factor, _ in piece.scale.factors)]
+        ndim = max((node.ndim for node in nodes if node is not None), default=0)
+        return piece.scale.number < 0, not piece.is_atom, ndim
 
     ordered = sorted(pieces, key=place)
     trees = [_product(piece) if piece.scale.number >= 0 else -_product(piece) for piece in ordered]
@@ -178,9 +183,11 @@ def _product(piece: Piece) -> cp.Expression:
     above = [factor for factor, power in factors for _ in range(power)]
     below = [factor for factor, power in factors for _ in range(-power)]
     above += [] if piece.tree is None else [piece.tree]
-    divisor = round(1 / number) if number * LARGEST_DIVISOR > 1 else 0
-    if (above or below) and isclose(number * divisor, 1, rel_tol=ROUNDING):
-        below = below if divisor == 1 else [cp.Constant(divisor), *below]
+    divisor = round(1 / number) if 0 < number <= 1 else 0
+    is_long = float(f"{number:.{SHORT_DIGITS}g}") != number
+    is_fraction = isclose(number * divisor, 1, rel_tol=ROUNDING) and (above or below)
+    if is_fraction and (below or is_long or divisor in (1, 2, 4)):
+        below = below if divisor == 1 else [cp.Constant(float(divisor)), *below]
     else:
         above.insert(0, cp.Constant(number))
 
