@@ -13,6 +13,7 @@ from decimal import Decimal, localcontext
 from itertools import count
 
 import numpy as np
+from scipy.optimize import linprog
 
 # Half of these digits are lost to the ridge. The rest span columns whose sizes differ by 1e16.
 DIGITS = 200
@@ -81,6 +82,8 @@ def optimum(dual: Dual, queries: np.ndarray, start: np.ndarray | None = None) ->
     n, p = dual.X.shape
     start = np.zeros(n) if start is None else start
     is_narrow = dual.kernel == "linear" and 4 * p < n + 20
+    if is_narrow and dual.cost and not dual.diagonal:
+        start = _vertex(dual, start)
     for in_decimals in (True,) if is_narrow else (False, True):
         digits = RADIAL_DIGITS if dual.kernel == "radial" else DIGITS
         with localcontext(prec=digits), np.errstate(all="ignore"):
@@ -88,6 +91,21 @@ def optimum(dual: Dual, queries: np.ndarray, start: np.ndarray | None = None) ->
             if search.settle() and (found := search.result(queries)).doubt <= SURE:
                 return found
     return None
+
+
+def _vertex(dual: Dual, alpha: np.ndarray) -> np.ndarray:
+    """An α with the same Σαyx and Σαy and few free rows, since each step fixes only one."""
+    caps = dual.cost * np.broadcast_to(dual.weights, alpha.shape)
+    free = (alpha > AT_BOUND * caps) & (alpha < (1 - AT_BOUND) * caps)
+    if free.sum() <= MOST_DECIMAL_ROWS:
+        return alpha
+    sums = np.column_stack([dual.X - dual.X[0], np.ones(len(alpha))])[free].T
+    sums = sums * (dual.y * caps)[free]
+    sums /= np.abs(sums).max(axis=1, keepdims=True) + np.finfo(float).tiny
+    shares = alpha / caps
+    found = linprog(np.zeros(free.sum()), A_eq=sums, b_eq=sums @ shares[free], bounds=(0, 1))
+    shares[free] = found.x if found.success else shares[free]
+    return shares * caps
 
 
 def _eliminate(A: np.ndarray, B: np.ndarray) -> np.ndarray:

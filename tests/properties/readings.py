@@ -57,6 +57,10 @@ def reading(solution, example):
     return read
 
 
+def _refused(read):
+    return [name for name, value in read.items() if value is REFUSED]
+
+
 def assert_same_outcome(example, restated, solver=None):
     """A restated program gives each quantity of the example's own, or the same refusal."""
     first, second = outcome(example.program), outcome(restated.program, solver)
@@ -65,10 +69,10 @@ def assert_same_outcome(example, restated, solver=None):
         return
     assert second.objective / restated.factor == pytest.approx(first.objective, rel=2e-6, abs=1e-9)
     expected, found = reading(first, example), reading(second, example)
-    assert list(found) == list(expected)
+    assert _refused(found) == _refused(expected)
     for name, value in expected.items():
-        if value is None or isinstance(value, str) or isinstance(found[name], str):
-            assert str(found[name]) == str(value), name
+        if value is None or isinstance(value, str):
+            assert found[name] == value, name
         else:
             size = np.abs(value)[np.isfinite(value)].max(initial=0)
             assert found[name] == pytest.approx(value, abs=example.tolerance * size + 1e-7), name
