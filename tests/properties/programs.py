@@ -70,16 +70,17 @@ KINDS = ["mmc", "printed", "convex", "cost", *_EITHER_KERNEL]
 KINDS += [f"radial {kind}" for kind in _EITHER_KERNEL]
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class Example:
     kind: str
     program: fm.Program
     edit: object = None
 
-    def __repr__(self):
+    def _repr_pretty_(self, printer, cycle):
+        """How Hypothesis shows a failing example."""
         p = self.program
         data = f"X = {p.X.tolist()}\ny = {p.y.tolist()}\nweights = {p.weights.tolist()}"
-        return f"{self.kind}, {self.edit}\n{data}\n{p}"
+        printer.text(f"{self.kind}, {self.edit}\n{data}\n{p}")
 
     @property
     def signs(self):
