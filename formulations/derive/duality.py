@@ -16,11 +16,12 @@ import cvxpy as cp
 from formulations.core.model import Dual, Primal
 from formulations.core.rows import Row, Statement
 from formulations.derive.dual import naming
+from formulations.derive.dual.adjoints import summed_to
 from formulations.derive.dual.forms import Form, Term, Unknown
 from formulations.derive.dual.kernel_trick import expansion, obstacle, use_kernel
 from formulations.derive.dual.lagrangian import Lagrangian
 from formulations.derive.dual.naming import Multiplier
-from formulations.derive.dual.recovery import recover
+from formulations.derive.dual.recovery import DerivedDual, recover
 from formulations.derive.dual.simplify import System, signed, simplify
 from formulations.derive.dual.writing import Writer
 from formulations.errors import NotApplicable
@@ -38,8 +39,11 @@ class Derivation:
         The other side with every multiplier in it.
     reduced : System
         The same after simplification.
-    coefficients : Form
-        The weight of each observation in the kernel expansion, if the other side is a dual.
+    coefficients, total : Form
+        If the other side is a dual, each observation's weight in the kernel expansion, and the
+        part of the intercept's equation that those weights make up.
+    balancing : list of Form
+        The objective and the conditions that the intercept's equation has gone into.
     plane : tuple of Unknown
         The slope and the intercept, if the other side is a primal.
     obstacle : str or None
@@ -50,6 +54,8 @@ class Derivation:
     full: System
     reduced: System
     coefficients: Form = field(default_factory=Form)
+    total: Form = field(default_factory=Form)
+    balancing: list[Form] = field(default_factory=list)
     plane: tuple[Unknown, ...] = ()
     obstacle: str | None = None
 
@@ -67,8 +73,15 @@ class Derivation:
         if not why_not and (model.X.kernel or model.slope.ndim == 1):
             scale = use_kernel(reduced, lagrangian, model, weights, program.data)
         kept = [unknown for v in weights.values() for unknown in v.unknowns]
+        total = _total(full, model, weights[model.X])
+        # A marker in the intercept's equation shows where the simplification carries it.
+        marker = Unknown(model.intercept.shape, program.rows[0], role="intercept")
+        if balance := reduced.stationarity(model.intercept):
+            reduced.restate(balance, balance.form + marker.form, is_equation=True)
         simplify(reduced, kept, reduced.stationarity(model.slope))
-        return cls(lagrangian, full, reduced, weights[model.X].times(scale), obstacle=why_not)
+        balancing = reduced.unmark(marker)
+        coefficients, total = weights[model.X].times(scale), total.times(scale)
+        return cls(lagrangian, full, reduced, coefficients, total, balancing, obstacle=why_not)
 
     def variables(self, program: Statement, *others: Unknown) -> dict[Unknown, cp.Variable]:
         """A variable for each unknown that is left, and for these others."""
@@ -76,6 +89,14 @@ class Derivation:
         weights = (unknown for term in terms for unknown in term.unknowns)
         unknowns = dict.fromkeys([*self.plane, *weights, *self.reduced.unknowns, *others])
         return naming.variables(program, self.reduced, unknowns, self.coefficients)
+
+
+def _total(system: System, model: Primal, weights: Form) -> Form:
+    """The terms of the intercept's equation in the weights' unknowns, or else the weights' sum."""
+    balance = system.stationarity(model.intercept)
+    parts = [balance.form.part_in(unknown) for unknown in weights.unknowns] if balance else []
+    total = -sum(parts, Form(model.intercept.shape))
+    return total if total.terms else summed_to(weights, model.intercept.shape)
 
 
 def other_side(program: S) -> S:
@@ -104,7 +125,9 @@ def other_side(program: S) -> S:
     else:
         objective = cp.Minimize(write(-system.value))
     if isinstance(model, Primal):
-        model = Dual(X, write(derivation.coefficients))
+        items = zip([objective, *(item for _, item in rows)], system.forms, strict=False)
+        unrelated = tuple(item for item, form in items if form not in derivation.balancing)
+        model = DerivedDual(X, write(derivation.coefficients), write(derivation.total), unrelated)
     else:
         model = Primal(X, *(names[unknown] for unknown in derivation.plane))
     ordered = [Row("objective", None, objective), *naming.arranged(rows)]

@@ -166,6 +166,18 @@ def test_the_intercept_follows_the_rows_along_the_coefficients():
 
 
 @pytest.mark.parametrize(
+    "loss",
+    [lambda p: cp.max(p.y - p.f), lambda p: cp.norm(cp.hstack([p.y - p.f, 2 * p.b]))],
+    ids=["another row along the sum", "b beside f in one atom"],
+)
+def test_a_derived_dual_remembers_which_terms_are_the_intercepts(loss):
+    p = fm.regressor(X, X.sum(axis=1) + 3)
+    p = p.penalize("loss", loss(p)).penalize("b", cp.square(p.b))
+    back = pickle.loads(pickle.dumps(p.dual())).primal()
+    assert plane(back) == pytest.approx(plane(p), abs=1e-3)
+
+
+@pytest.mark.parametrize(
     ("item", "atom"),
     [
         (lambda p: cp.sum(cp.exp(p.w)) <= 9, "exp"),

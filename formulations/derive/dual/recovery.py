@@ -4,6 +4,7 @@ The slope is the multiplier of Xᵀc, and the intercept is that of Σc, where c 
 vector of coefficients.
 """
 
+from dataclasses import dataclass
 from itertools import product
 
 import cvxpy as cp
@@ -12,6 +13,7 @@ import numpy as np
 from formulations.core.inputs import Array
 from formulations.core.model import Dual
 from formulations.core.rows import Row
+from formulations.core.trees import Node
 from formulations.derive.dual.forms import Condition, Form, Image, Term, Unknown
 from formulations.derive.dual.lagrangian import Lagrangian, Product
 from formulations.derive.dual.simplify import System
@@ -23,6 +25,22 @@ from formulations.errors import NotApplicable
 PARALLEL = 1e-12
 
 
+@dataclass(frozen=True, eq=False)
+class DerivedDual(Dual):
+    """A dual that remembers how its primal used the intercept, which its rows may not show.
+
+    Attributes
+    ----------
+    total : cvxpy expression
+        What the intercept multiplies. That is Σc, unless a row used b other than through f.
+    unrelated : tuple
+        The items of the rows that owe nothing to the intercept, even if they act along Σc.
+    """
+
+    total: cp.Expression
+    unrelated: tuple[Node, ...]
+
+
 def recover(
     system: System, lagrangian: Lagrangian, model: Dual, objective: Row
 ) -> tuple[Unknown, Unknown]:
@@ -31,7 +49,14 @@ def recover(
     w = Unknown((model.X.shape[1], *c.shape[1:]), objective, role="slope")
     b = Unknown(c.shape[1:], objective, role="intercept")
     slope, scale = _slope(lagrangian, model, objective)
-    along = _along_sum(system, [u for u in system.unknowns if u not in slope.unknowns], c, b, scale)
+    unrelated = set(map(id, model.unrelated)) if isinstance(model, DerivedDual) else set()
+    others = [
+        u for u in system.unknowns if not (u in slope.unknowns or id(u.row.item) in unrelated)
+    ]
+    total = model.total if isinstance(model, DerivedDual) else c
+    direction = _pulled_back(b.form.times(scale), total, objective)
+    del direction[None]
+    along = _along(system, others, direction, b)
     _define(system, w, slope)
     if along.terms:
         _define(system, b, along)
@@ -65,13 +90,14 @@ def _slope(lagrangian: Lagrangian, model: Dual, objective: Row) -> tuple[Form, T
     )
 
 
-def _along_sum(
-    system: System, multipliers: list[Unknown], c: cp.Expression, b: Unknown, scale: Term
+def _along(
+    system: System,
+    multipliers: list[Unknown],
+    direction: dict[cp.Variable | None, Form],
+    b: Unknown,
 ) -> Form:
-    """The intercept, as a sum over the multipliers that act along Σc, whose terms are tidied."""
+    """b as a sum over the multipliers that act in its direction, whose terms are spelt as b's."""
     total = Form(b.shape)
-    direction = _pulled_back(b.form.spread(c.shape).times(scale), c, b.row)
-    direction.pop(None)
     for unknown in multipliers:
         if np.prod(unknown.shape) != np.prod(b.shape):
             continue

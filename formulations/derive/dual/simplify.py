@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import reduce
+from itertools import compress
 
 import cvxpy as cp
 import numpy as np
@@ -28,6 +29,10 @@ class System:
         domains = [condition for found in lagrangian.conjugates for condition in found.domain]
         stationary = [Condition(form, x, True) for x, form in lagrangian.coefficients.items()]
         return cls(lagrangian.value, stationary + domains, lagrangian.unknowns)
+
+    @property
+    def forms(self) -> list[Form]:
+        return [self.value, *(condition.form for condition in self.conditions)]
 
     def copy(self) -> "System":
         return System(self.value, list(self.conditions), list(self.unknowns))
@@ -57,6 +62,15 @@ class System:
         self.substitute(unknown, -unknown.form)
         self.unknowns.insert(position, unknown)
 
+    def unmark(self, marker: Unknown) -> list[Form]:
+        """Take a marker out, and return the forms that held it, as they are afterwards."""
+        held = [marker in form.unknowns for form in self.forms]
+        self.unknowns.append(marker)
+        self.substitute(marker, Form())
+        marked = list(compress(self.forms, held))
+        self.conditions = [condition for condition in self.conditions if condition.form.terms]
+        return marked
+
 
 def simplify(system: System, kept: Iterable[Unknown], first: Condition | None = None) -> None:
     """Eliminate what can go without adding to the rest, apart from the ``kept`` unknowns.
@@ -78,9 +92,7 @@ def simplify(system: System, kept: Iterable[Unknown], first: Condition | None = 
     for condition in system.conditions:
         _relax(system, condition)
     system.conditions = [c for c in system.conditions if c.form.terms]
-    used = {
-        u for form in (system.value, *(c.form for c in system.conditions)) for u in form.unknowns
-    }
+    used = {unknown for form in system.forms for unknown in form.unknowns}
     system.unknowns = [unknown for unknown in system.unknowns if unknown in used]
 
 
