@@ -62,7 +62,7 @@ def use_kernel(
     square = _square_of(model.slope, lagrangian)
     assert square is not None
     inverse = as_factor(square.m).inverse
-    system.conditions.remove(system.stationarity(model.slope))
+    system.conditions = [c for c in system.conditions if c.source is not model.slope]
     system.substitute(square.unknowns[0], Form())
     if any(v.terms for v in weights.values()):
         form = _quadratic_form(weights, data).form.times(inverse.times(QUARTER))

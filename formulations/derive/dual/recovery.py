@@ -102,8 +102,8 @@ def _along(
         if np.prod(unknown.shape) != np.prod(b.shape):
             continue
         own = unknown.form if unknown.shape == b.shape else unknown.form.total()
-        equations = [system.stationarity(variable) for variable in direction]
-        wanted = [form.substituted(b, own) for form in direction.values()]
+        equations = [c for c in system.conditions if c.source in direction]
+        wanted = [direction[equation.source].substituted(b, own) for equation in equations]
         actual = [equation.form.part_in(unknown) for equation in equations]
         if k := _ratio(list(zip(actual, wanted, strict=True)), unknown):
             total += own.times(k)

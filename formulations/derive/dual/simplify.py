@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import reduce
 from itertools import compress
+from math import prod
 
 import cvxpy as cp
 import numpy as np
@@ -99,7 +99,9 @@ def simplify(system: System, kept: Iterable[Unknown], first: Condition | None = 
 def _absorb_sign(system: System, variable: cp.Variable, free: list[Unknown]) -> bool:
     """α + μ = cost is α ≤ cost, if μ ≥ 0 occurs nowhere else."""
     equation = system.stationarity(variable)
-    for unknown in equation.form.unknowns if equation else ():
+    if equation is None:
+        return False
+    for unknown in equation.form.unknowns:
         if unknown.nonneg and unknown in free and unknown not in system.value.unknowns:
             pivot = equation.form.pivot(unknown)
             if pivot and pivot.sign and system.holding(unknown) == [equation]:
@@ -196,7 +198,7 @@ def _is_present(form: Form) -> bool:
     def present(term: Term) -> bool:
         if any(factor.parameters() for factor, _ in term.factors):
             return False
-        scale = reduce(np.multiply, (dense(factor.value) for factor, _ in term.factors), 1.0)
+        scale = prod(dense(factor.value) for factor, _ in term.factors)
         return bool(np.any(scale)) and all(map(_is_present, term.inner))
 
     return any(map(present, form.terms))
