@@ -19,11 +19,11 @@ from formulations.core.model import Dual, Primal
 from formulations.core.rows import Row, Statement
 from formulations.core.trees import Node, walk
 from formulations.derive.convexify import convex_form
-from formulations.derive.duality import other_side
+from formulations.derive.duality import multiplier, other_side
 from formulations.derive.export import exported
 from formulations.errors import NotApplicable
 from formulations.kernels.functions import Linear
-from formulations.printing import render
+from formulations.printing import conditions, render
 from formulations.solution import Solution, solved
 from formulations.solving.plan import new_job
 
@@ -139,7 +139,7 @@ class Program(Statement):
             return self.data.sum(eps)
         members = np.flatnonzero(self.y == self.sign_of(label))
         if self.data.weighted:
-            return cp.Constant(self.data.weights[members], "weight") @ eps[members]
+            return self.data.weight_symbol[members] @ eps[members]
         return cp.sum(eps[members])
 
     def _primal_model(self, what: str) -> Primal:
@@ -200,6 +200,18 @@ class Program(Statement):
     @cached_property
     def _other_side(self) -> Program:
         return other_side(self.convex())
+
+    def multiplier(self, row: str) -> cp.Variable:
+        """In a derived dual, the variable that belongs to this row of the primal."""
+        return multiplier(self, row)
+
+    def lagrangian(self) -> conditions.Display:
+        """The Lagrangian of the convex form, to print or typeset."""
+        return conditions.lagrangian(self)
+
+    def kkt(self) -> conditions.Display:
+        """The optimality conditions of the convex form, to print or typeset."""
+        return conditions.kkt(self)
 
     def to_cvxpy(self) -> cp.Problem:
         """The rows as an independent problem with labelled constraints.

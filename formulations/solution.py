@@ -20,6 +20,8 @@ from formulations.core.inputs import Array, Matrix, read_only
 from formulations.core.limits import Job, OutOfTime, Step
 from formulations.core.rows import Statement
 from formulations.core.trees import Node, rewrite
+from formulations.derive.dual.recovery import DerivedDual
+from formulations.derive.duality import other_side
 from formulations.derive.forms import Forms, Parameters
 from formulations.errors import NotApplicable, NotCertified
 from formulations.kernels.decision import Decision, Hyperplane
@@ -50,15 +52,23 @@ def solved(program: S, job: Job) -> Solution[S]:
     except NotCertified as failure:
         raise causes.explain(forms, job, failure) from None
     if proposal.space is not None and not proposal.slope.any() and causes.widens_margin(forms):
-        raise causes.unbounded_margin(forms)
+        if not (forms.crossing and forms.problem.size(proposal.values)):
+            raise causes.unbounded_margin(forms)
 
-    reading, quantities = Reading(forms, proposal, point), {}
+    reading, quantities = Reading(forms, proposal, point, certificate.covers_norm), {}
     for name in QUANTITIES:
         try:
             value = getattr(reading, name)
             quantities[name] = read_only(value) if isinstance(value, np.ndarray) else value
         except NotApplicable as refusal:
             quantities[name] = NotApplicable(*refusal.args)
+    if isinstance(program.model, DerivedDual):
+        # Only the derivation knows which of its terms came from the intercept, so ask the primal.
+        if not reading.is_balance_alone or certificate.distance is None:
+            with suppress(NotApplicable):
+                primal = solved(other_side(program), replace(job, memory={}))
+                quantities = primal._quantities
+                certificate = replace(certificate, distance=primal.certificate.distance, covers_norm=primal.certificate.covers_norm)
     duals = forms.compiled.duals(forms.as_compiled(proposal.values, proposal.multipliers)[1])
     if (scaling := forms.scaling) and scaling.norm and scaling.norm.name not in duals:
         # That row became the objective, so give its multiplier in the printed program.

@@ -1,6 +1,8 @@
 """The parts of the report of a fit, as plain values that JSON can hold."""
 
 import math
+from contextlib import suppress
+from formulations.errors import NotApplicable
 from typing import Any
 
 import numpy as np
@@ -92,7 +94,6 @@ def _program(problem: Problem, preparation: Any, contest: Any, solution: Any) ->
     found = {
         "positive": classes[positive],
         "negative": None if negative is None else classes[negative],
-        "margin": solution.M if math.isfinite(solution.M) else None,
         "budget": solution.budget,
         "cost": solution.cost,
         "support_vectors": len(solution.support),
@@ -100,6 +101,8 @@ def _program(problem: Problem, preparation: Any, contest: Any, solution: Any) ->
         "solver": solution.solver,
         "certificate": {"violation": proof.violation, "gap": proof.gap},
     }
+    with suppress(NotApplicable):  # A nearly constant kernel leaves the margin unknown.
+        found["margin"] = solution.M if math.isfinite(solution.M) else None
     if solution.w is None:
         return found | {"kernel": {name: float(value) for name, value in vars(kernel).items()}}
     return found | _coefficients(problem, preparation, solution)

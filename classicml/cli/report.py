@@ -142,6 +142,8 @@ def _fit(report: Facts) -> list[str]:
 
 
 def _margin(program: Facts) -> str:
+    if "margin" not in program:
+        return "lost in rounding"
     return "infinite (w = 0)" if program["margin"] is None else _number(program["margin"])
 
 

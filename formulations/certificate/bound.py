@@ -7,10 +7,12 @@ objective, ½κ‖w - w*‖² is at most the same gap.
 """
 
 from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from formulations.certificate.results import Certificate, Proposal
+from formulations.certificate.results import SLOPE_TOLERANCE, Certificate, Proposal
 from formulations.core.inputs import Array
 from formulations.derive.standard import ROUNDING, Standard, snapped
 from formulations.kernels.spaces import NOISE_MARGIN, Columns, Span
@@ -23,6 +25,20 @@ ZERO_SLOPE = 1e-5
 
 CHECKED = "multipliers, checked in float64"
 ESTIMATED = "; the residual of a variable without curvature is priced at an estimate of its size"
+BLURRED = "; the distance is that of f, since rounding in the kernel leaves ‖w‖ uncertain"
+
+
+class Sum(NamedTuple):
+    """Sums, and the rounding error of each."""
+
+    value: Array
+    rounding: Array
+
+
+def _beside(coarse: Sum, fine: Sum) -> Sum:
+    """The total. Where held multipliers balance the costs to rounding, they do so exactly."""
+    left = snapped(*coarse)
+    return Sum(left + fine.value, fine.rounding + coarse.rounding * (left != 0))
 
 
 def _beyond(values: Array, rounding: Array | float) -> Array:
@@ -59,44 +75,46 @@ class _Examination:
         if isinstance(self.space, Columns):
             self.spread = np.tile(self.space.spread, whole.outputs)
         self.slack = self.problem.b - self.problem.times(self.x)
-        self.terms = self.problem.times(self.size, of_sizes=True) + np.abs(self.problem.b)
+        self.terms = self._terms_at(self.size)
 
     def certificate(self) -> Certificate:
-        problem, proposal = self.problem, self.proposal
-        residual, rounding, slope_residual, slope_rounding = self._stationarity()
+        problem, proposal, whole = self.problem, self.proposal, self.whole
+        others, slope = self._stationarity()
+        residual = _beyond(*others)
         if proposal.fixed is not None:
             residual[np.intersect1d(proposal.fixed, problem.discrete)] = 0
         excess = _beyond(self.slack - problem.cones.nearest(self.slack), self._rounding(self.terms))
-        residual = _beyond(residual, rounding)
-        curvature = problem.curvature
-        flat = np.flatnonzero((residual > 0) & (curvature == 0))
-        violated = np.flatnonzero(excess)
-        size = self._sizes(flat, violated)
+        unbalanced = np.flatnonzero(residual)
+        is_curved = problem.curvature[unbalanced] > 0
+        flat, curved = unbalanced[~is_curved], unbalanced[is_curved]
+        size = self._sizes(flat, violated := np.flatnonzero(excess))
 
-        violation = self._violation(excess, violated, size)
-        costed = flat[self.whole.c[flat] != 0]  # Multipliers must be feasible for the dual too.
-        terms = np.abs(self.whole.c[costed]) + rounding[costed] / ROUNDING
+        violation, fine_violation = self._violations(excess, violated, size)
+        costed = flat[whole.c[flat] != 0]  # Multipliers must be feasible for the dual too.
+        terms = np.abs(whole.c[costed]) + others.rounding[costed] / ROUNDING
         violation = max(violation, (residual[costed] / terms).max(initial=0))
-        curved = np.flatnonzero((residual > 0) & (curvature > 0))
-        estimate = residual[flat] @ size[flat]
-        rest = estimate + residual[curved] ** 2 @ (0.5 / curvature[curved])
 
-        of_slope = self._cost_of(_beyond(slope_residual, slope_rounding))
-        gap = self._complementarity(self.terms) + rest + of_slope
-        values = proposal.values
-        objective = self.whole.objective(values)
-        relative = gap / max(self.whole.size(values), TINY) if gap else 0.0
-        if self.space is not None and gap:  # Rounding in the scores is no fault of the slope.
-            inflated = self.size.copy()
-            inflated[: problem.scores] += self.space.terms(proposal.slope)
-            terms = problem.times(inflated, of_sizes=True) + np.abs(problem.b)
-            rest += self._complementarity(terms)
-        else:
-            rest = gap - of_slope
+        estimate, of_slope = residual[flat] @ size[flat], self._cost_of(_beyond(*slope))
+        rest = estimate + residual[curved] ** 2 @ (0.5 / problem.curvature[curved])
+        slackness = self._complementarity(self.terms)
+        gap, values = slackness + rest + of_slope, proposal.values
         is_estimated = estimate > 0 or (of_slope > 0 and not self._slope_curvature.all())
-        distance = self._distance(rest, of_slope, slope_rounding)
         basis = CHECKED + ESTIMATED * bool(is_estimated)
-        return Certificate(float(violation), float(relative), basis, distance, objective - gap)
+        relative = float(gap / max(whole.size(values), TINY)) if gap else 0.0
+        found = Certificate(float(violation), relative, basis, None, whole.objective(values) - gap)
+
+        if self.space is not None and (slackness or violated.size):
+            # Rounding in the scores is no fault of the slope.
+            inflated = self.size.copy()
+            inflated[: problem.scores] += self._score_terms
+            slackness = self._complementarity(terms := self._terms_at(inflated))
+            excess = _beyond(excess, self._rounding(terms))
+        distance = self._distance(slackness + rest, of_slope, slope.rounding, fine_violation)
+        if isinstance(self.space, Span) and self._kernel_blur > SLOPE_TOLERANCE / 2 and problem.ridge:
+            unpriced = np.abs(self.multipliers).max() * excess.sum()
+            distance = self._distance_of_f(slackness + rest + of_slope + unpriced)
+            return replace(found, basis=basis + BLURRED, distance=distance, covers_norm=False)
+        return replace(found, distance=distance)
 
     # Feasibility and complementarity
 
@@ -111,11 +129,17 @@ class _Examination:
         largest = np.maximum.reduceat(terms, cones.starts).repeat(cones.lengths)
         return np.concatenate([terms[: cones.linear], largest])
 
-    def _violation(self, excess: Array, violated: Array, size: Array) -> float:
+    def _terms_at(self, size: Array) -> Array:
+        return self.problem.times(size, of_sizes=True) + np.abs(self.problem.b)
+
+    def _violations(self, excess: Array, violated: Array, size: Array) -> tuple[float, float]:
+        """The worst excess relative to a row's terms, and to what is left of them at the origin."""
         if not violated.size:
-            return 0.0
-        terms = self._by_cone(self.problem.times(size, of_sizes=True) + np.abs(self.problem.b))
-        return float(np.max(excess[violated] / terms[violated]))
+            return 0.0, 0.0
+        fine = self._terms_at(size)
+        sizes = (self._by_cone(terms)[violated] for terms in (fine + np.abs(self.whole.b), fine))
+        coarse_violation, fine_violation = (np.max(excess[violated] / terms) for terms in sizes)
+        return float(coarse_violation), float(fine_violation)
 
     def _complementarity(self, terms: Array) -> float:
         z, cones, rounding = self.multipliers, self.problem.cones, self._rounding(terms)
@@ -137,7 +161,7 @@ class _Examination:
         A, size = problem.sizes, size.copy()
         if self.space is not None and not problem.only_norm:
             size[problem.slope] = self._slope_sizes
-            terms = problem.times(size, of_sizes=True) + np.abs(problem.b)
+            terms = self._terms_at(size)
         wanted, marked = np.zeros(len(size), bool), np.zeros(len(terms), bool)
         wanted[columns] = marked[rows] = True
         if rows.size:
@@ -152,51 +176,44 @@ class _Examination:
 
     # Stationarity
 
-    def _gradient(self, start: Array, z: Array) -> tuple[Array, Array, Array, Array]:
-        """``start`` + Aᵀz with its rounding error, for the other variables and for the slope."""
-        problem, space = self.problem, self.space
+    def _gradient(self, start: Array, z: Array) -> tuple[Sum, Sum]:
+        """``start`` + Aᵀz, for the other variables and for the slope."""
+        problem = self.problem
         total = start + problem.adjoint(z)
         terms = np.abs(start) + problem.adjoint(np.abs(z), of_sizes=True)
         rounding = problem.column_rounding * terms
-        own, own_rounding = total[problem.slope], rounding[problem.slope]
-        if space is not None:
-            slope, K = self.proposal.slope, problem.outputs
-            pulls, sizes = (part[: problem.scores].reshape(-1, K) for part in (total, terms))
-            if problem.only_norm:  # The gradient of ‖w‖ is w/‖w‖, or any shorter vector at zero.
-                norm = self.x[problem.slope[0]]
-                own, own_rounding = own * slope / (norm or 1), own_rounding * abs(slope) / (norm or 1)
-            else:
-                own, own_rounding = (part.reshape(K, -1).T for part in (own, own_rounding))
-            if isinstance(space, Span):
-                own = own + space.merged(pulls[:-1])
-                own_rounding = own_rounding + ROUNDING * space.merged(sizes[:-1])
-            else:
-                n = space.X.shape[0]
-                own = own + space.pulled(pulls[:, 0] if K == 1 else pulls.T).T.reshape(-1, K)
-                further = (sizes[n:].T @ abs(space.others)).T
-                own_rounding = own_rounding + ROUNDING * (np.outer(space.spread, sizes[:n].sum(0)) + further)
-            total[: problem.scores] = 0
-        total[problem.slope] = 0
-        return total, rounding, own.ravel("F"), own_rounding.ravel("F")
+        slope = Sum(total[problem.slope], rounding[problem.slope])
+        if self.space is not None:
+            slope = self._through_scores(slope, total[: problem.scores], terms[: problem.scores])
+        total[: problem.scores] = total[problem.slope] = 0
+        return Sum(total, rounding), slope
 
-    def _stationarity(self) -> tuple[Array, Array, Array, Array]:
+    def _through_scores(self, own: Sum, pulls: Array, terms: Array) -> Sum:
+        """The slope's own gradient, plus what reaches it through the scores."""
+        assert self.space is not None
+        slope, outputs = self.proposal.slope, self.problem.outputs
+        if self.problem.only_norm:  # The gradient of ‖w‖ is w/‖w‖. At zero, see `_cost_of`.
+            unit = slope.ravel("F") / (self.x[self.problem.slope[0]] or 1)
+            own = Sum(own.value * unit, own.rounding * np.abs(unit))
+        value, sizes = self.space.gradient(pulls.reshape(-1, outputs), terms.reshape(-1, outputs))
+        return Sum(own.value + value.ravel("F"), own.rounding + ROUNDING * sizes.ravel("F"))
+
+    def _stationarity(self) -> tuple[Sum, Sum]:
+        """Px + c + Aᵀz, for the other variables and for the slope."""
         problem, held = self.problem, self.proposal.held
         curving = problem.P @ self.x
         if held is None:
-            parts = self._gradient(curving + problem.c, self.z)
-            parts[1][:] += ROUNDING * np.abs(problem.c)
-        else:  # Where the held multipliers balance the costs to rounding, they do so exactly.
-            coarse, fine = self._gradient(problem.c, held), self._gradient(curving, self.z)
-            left = snapped(coarse[0], coarse[1]), snapped(coarse[2], coarse[3])
-            roundings = fine[1] + coarse[1] * (left[0] != 0), fine[3] + coarse[3] * (left[1] != 0)
-            parts = left[0] + fine[0], roundings[0], left[1] + fine[2], roundings[1]
+            others, slope = self._gradient(curving + problem.c, self.z)
+            others.rounding[:] += ROUNDING * np.abs(problem.c)
+        else:
+            pairs = zip(self._gradient(problem.c, held), self._gradient(curving, self.z), strict=True)
+            others, slope = (_beside(coarse, fine) for coarse, fine in pairs)
         if not problem.is_separable:
-            parts[1][:] += problem.column_rounding * (abs(problem.P) @ self.size)
-        if not isinstance(self.space, Span):
-            return parts
-        left = snapped(parts[2], parts[3]).reshape(self.proposal.slope.shape, order="F")
-        length = np.array([self.space.squared_norm(left) ** 0.5])
-        return parts[0], parts[1], length, np.zeros(1)
+            others.rounding[:] += problem.column_rounding * (abs(problem.P) @ self.size)
+        if isinstance(self.space, Span):  # Its gradient is an expansion too, and needs a length.
+            left = snapped(*slope).reshape(self.proposal.slope.shape, order="F")
+            slope = Sum(np.array([self.space.squared_norm(left) ** 0.5]), np.zeros(1))
+        return others, slope
 
     # The slope
 
@@ -204,6 +221,20 @@ class _Examination:
     def _slope(self) -> Array:
         is_written = isinstance(self.space, Columns)
         return self.proposal.slope.ravel("F") if is_written else self.x[self.problem.slope]
+
+    @cached_property
+    def _score_terms(self) -> Array | float:
+        """The size that the rounding error of each score is relative to.
+
+        The coefficient of a row with both labels is known only as well as its two multipliers are.
+        """
+        assert self.space is not None
+        problem, slope = self.problem, self.proposal.slope
+        if isinstance(self.space, Span) and problem.ridge and len(slope) < len(self.space.group):
+            pulls = problem.adjoint(self.multipliers)[: problem.scores - problem.outputs]
+            sizes = self.space.merged(np.abs(pulls).reshape(-1, problem.outputs))
+            slope = np.maximum(np.abs(slope), sizes / problem.ridge)
+        return self.space.terms(slope)
 
     @property
     def _slope_curvature(self) -> Array:
@@ -213,7 +244,8 @@ class _Examination:
     def _variation(self) -> float:
         """Roughly how much the slope makes f vary."""
         if isinstance(self.space, Span):
-            return float(np.abs(self.x[: self.problem.scores]).max())
+            scores = self.x[: self.problem.scores - self.problem.outputs]
+            return float(np.ptp(scores) if self.problem.intercept.size else np.abs(scores).max())
         return float((np.abs(self._slope) * self.spread).max(initial=0))
 
     @property
@@ -235,8 +267,20 @@ class _Examination:
         costs = np.where(curvature > 0, residual**2 / (2 * curvature), residual * self._slope_sizes)
         return float(costs.sum())
 
-    def _distance(self, gap: float, of_slope: float, rounding: Array) -> float | None:
-        """A bound on ‖w - w*‖ / ‖w‖, with what rounding could hide from the gap."""
+    @property
+    def _score_noise(self) -> float:
+        return float(EPSILON * np.median(self._score_terms) / NOISE_MARGIN)
+
+    @cached_property
+    def _kernel_blur(self) -> float:
+        """The relative error that rounding in K leaves in the scores and in ‖w‖² = aᵀKa."""
+        if not (isinstance(self.space, Span) and self.proposal.slope.any()):
+            return 0.0
+        terms = np.sum((self.proposal.slope.T * self.space.lengths) ** 2)
+        return float(self._score_noise / np.float64(self._variation) + EPSILON * terms / self._slope[0] ** 2)
+
+    def _distance(self, gap: float, of_slope: float, rounding: Array, violation: float) -> float | None:
+        """A bound on ‖w - w*‖ / ‖w‖, with what rounding and a violation could hide from the gap."""
         problem, norm = self.problem, self.problem.norm
         least = problem.curvature[norm].min() if norm.size else 0.0
         energy = least * (self.x[norm] @ self.x[norm]) / 2
@@ -249,13 +293,21 @@ class _Examination:
             natural = self._slope_sizes
             if rounding.any():
                 natural = np.minimum(natural, rounding / ROUNDING / least)
-            energy = least * (natural @ natural) / 2
-            return float(np.sqrt((gap + of_slope / ZERO_SLOPE**2) / energy)) if gap + of_slope else 0.0
+            total = gap + of_slope / ZERO_SLOPE**2
+            return float(np.sqrt(2 * total / (least * natural @ natural))) if total else 0.0
         hidden = np.minimum(rounding**2 / (2 * least), rounding * self._slope_sizes).sum()
-        blur = EPSILON * np.abs(self.x[problem.intercept]).max(initial=0)
-        if isinstance(self.space, Span):
-            blur += EPSILON * np.median(self.space.terms(self.proposal.slope)) / NOISE_MARGIN
-        return float(np.sqrt((gap + of_slope + hidden) / energy) + blur / max(self._variation, TINY))
+        level = np.abs(self.x[problem.intercept]).max(initial=0) / max(self._variation, TINY)
+        blur = violation + (violation + EPSILON) * level + self._kernel_blur
+        return float(np.sqrt((gap + of_slope + hidden) / energy) + blur)
+
+    def _distance_of_f(self, gap: float) -> float:
+        """A bound on the error in f, relative to a typical |f|: |f(x) - f*(x)| ≤ ‖w - w*‖·‖x‖."""
+        assert isinstance(self.space, Span)
+        problem, values = self.problem, self.proposal.values
+        error = np.sqrt(2 * gap / problem.ridge) * self.space.lengths.max() + self._score_noise
+        scores = values[: problem.scores].reshape(-1, problem.outputs)[:-1]
+        level = values[problem.intercept] if problem.intercept.size else 0
+        return float(error / np.median(np.abs(scores + level)))
 
 
 def proves_infeasible(problem: Standard, z: Array) -> bool:

@@ -88,6 +88,8 @@ class Evaluation:
         if (decisions := self._with_decisions(node)) is not None:
             return decisions
         values, sizes = map(list, zip(*map(self._measure, node.args), strict=True))
+        if isinstance(node, cp.quad_over_lin) and not np.any(values[0]):  # Even 0/0 is 0.
+            return np.zeros(node.shape), np.zeros(node.shape)
         value = node.numeric(values)
         if isinstance(node, api.NegExpression):
             return value, sizes[0]

@@ -65,7 +65,7 @@ def certify(forms: Forms, proposal: Proposal) -> tuple[Certificate, Evaluation]:
         violation = np.max([violation, np.max(noise / np.maximum(scores, unit_of(forms)))])
     basis += SEARCHED * (proposal.fixed is not None)
     violation, gap = np.max([violation, found.violation]), np.max([gap, found.gap])
-    return Certificate(float(violation), float(gap), basis, found.distance, bound), point
+    return replace(found, violation=float(violation), gap=float(gap), basis=basis, bound=bound), point
 
 
 def _evaluation(forms: Forms, proposal: Proposal) -> Evaluation:

@@ -73,6 +73,9 @@ class Certificate:
         squares of w, as w* then need not be unique.
     bound : float
         No feasible point has a better objective.
+    covers_norm : bool
+        False if a kernel is so nearly constant on the rows that its rounding hides ‖w‖. The
+        distance then bounds the relative error in f, and the solution has no M.
     """
 
     violation: float
@@ -80,13 +83,18 @@ class Certificate:
     basis: str
     distance: float | None = None
     bound: float = np.nan
+    covers_norm: bool = True
+
+    @property
+    def objective_error(self) -> float:
+        """The worse of violation and gap."""
+        return np.inf if np.isnan(self.violation + self.gap) else max(self.violation, self.gap)
 
     @property
     def error(self) -> float:
         """The worst of the three measures, on the scale at which the tolerance is 1e-6."""
         slope = TOLERANCE * min((self.distance or 0.0) / SLOPE_TOLERANCE, 1e100) ** 2
-        measures = self.violation, self.gap, slope
-        return np.inf if np.isnan(sum(measures)) else max(measures)
+        return np.inf if np.isnan(slope) else max(self.objective_error, slope)
 
     @property
     def passed(self) -> bool:

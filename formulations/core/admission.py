@@ -5,9 +5,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from formulations.core.cvxpy_api import Objective, reshape
+from formulations.core.inputs import Matrix
 from formulations.core.model import Primal
 from formulations.core.rows import Statement
-from formulations.core.symbols import Table
 from formulations.core.trees import N, Node, euclidean, rewrite
 from formulations.errors import NotApplicable
 
@@ -37,6 +37,7 @@ def _admitted(program: Statement, item: N) -> N:
     """Refuse foreign symbols and NaN, and give the training data its own names."""
     model = program.model
     tables = [program.data.y_symbol, *([] if model.X.kernel else [model.X])]
+    tables += [program.data.weight_symbol] if program.data.weighted else []
 
     def rule(node: Node) -> cp.Expression | None:
         if not isinstance(node, Node):
@@ -47,7 +48,10 @@ def _admitted(program: Statement, item: N) -> N:
             return None
         if not np.isfinite(node.value.data if sp.issparse(node.value) else node.value).all():
             raise ValueError("The row holds NaN or infinity. To set no bound, leave the row out.")
-        return next((table for table in tables if _same(table, node)), None)
+        known = next((table for table in tables if _same(table.array, node.value)), None)
+        if known is None and not model.X.kernel and _same(model.X.array.T, node.value):
+            return model.X.T
+        return known
 
     admitted = rewrite(item, rule)
     require_kernel_space(program, admitted)
@@ -73,9 +77,8 @@ def _require_own(program: Statement, variable: cp.Variable) -> None:
         )
 
 
-def _same(table: Table, constant: cp.Constant) -> bool:
-    first, second = table.array, constant.value
-    alike = table.shape == constant.shape and sp.issparse(first) == sp.issparse(second)
+def _same(first: Matrix, second: Matrix) -> bool:
+    alike = first.shape == second.shape and sp.issparse(first) == sp.issparse(second)
     return alike and not (first != second).sum()
 
 

@@ -62,6 +62,11 @@ class Compiled(Lowering):
         if not all(np.isfinite(part.sum()) for part in numbers):
             raise ValueError("The rows hold NaN or infinity, perhaps from a division by zero.")
 
+    @property
+    def tie_rows(self) -> int:
+        """How many of the first rows stand for the tie to the data, and are not the program's."""
+        return 0
+
     def begin(self) -> None:
         """Lay out the columns that must come first."""
 
@@ -80,15 +85,15 @@ class Compiled(Lowering):
             self.multipliers[row] = self.constraint(item)
 
     def values(self, x: Array) -> dict[cp.Variable, Array]:
-        """The value of each variable that has columns of its own."""
-        found = (v for v in self.program.variables if v in self.columns)
-        return {v: x[self.columns[v]].reshape(v.shape, order="F") for v in found}
+        """The value of each variable, apart from the slope."""
+        found = {v: x[self.columns[v]] for v in self.program.variables if v in self.columns}
+        return {v: entries.reshape(v.shape, order="F") for v, entries in found.items()}
 
     def duals(self, z: Array) -> dict[str, Array]:
         """The multipliers of each constraint. Those of a cone come as one vector."""
         duals = {}
         for row, segments in self.multipliers.items():
-            total = np.sum([z[segment.rows] for segment in segments], axis=0)
+            total = sum(z[segment.rows] for segment in segments)
             is_entrywise = segments[0].kind in ("zero", "nonneg") and total.size == row.item.size
             duals[row.name] = total.reshape(row.item.shape, order="F") if is_entrywise else total
         return duals
@@ -240,6 +245,10 @@ class CompiledDual(Compiled):
         if diagonal.any():
             Lowering.add_squares(self, Affine.of(columns), diagonal)
         return True
+
+    @property
+    def tie_rows(self) -> int:
+        return 0 if self.expansion is None else self.expansion.size + self.outputs + len(self.slope)
 
     def finish(self) -> Standard:
         if self.expansion is not None:

@@ -17,6 +17,7 @@ from formulations.derive.convexify import convex_form, is_convex
 from formulations.derive.hinges import ALIKE, Hinges, multiple_of
 from formulations.derive.separable import Separable
 from formulations.derive.standard import Standard, no_columns, sparse
+from formulations.derive.substitution import Substitution
 from formulations.errors import NotConvex
 
 
@@ -58,10 +59,11 @@ class Forms:
                     "equation."
                 )
         self.compiled = compiled(self.convex)
+        self._substitution = Substitution(self.compiled.problem, self.compiled.tie_rows)
         self.crossing = None
         if isinstance(self.compiled, CompiledDual) and self.compiled.expansion is not None:
-            self.crossing = Crossing(self.compiled)
-        self.problem = (self.crossing or self.compiled).problem.about_the_centre()
+            self.crossing = Crossing(self.compiled, self._substitution.problem)
+        self.problem = (self.crossing or self._substitution).problem.about_the_centre()
 
     @cached_property
     def hinges(self) -> Hinges | None:
@@ -92,7 +94,7 @@ class Forms:
             x[problem.intercept] -= scores[-1]
             if scores[-1].any():
                 scores[:-1] += scores[-1]
-        return self.crossing.restore(x, z) if self.crossing else (x, z)
+        return self._substitution.restore(*(self.crossing.restore(x, z) if self.crossing else (x, z)))
 
 
 class Crossing:
@@ -107,9 +109,9 @@ class Crossing:
         The multiple of Σa among the linear terms of the objective, which adds to the intercept.
     """
 
-    def __init__(self, dual: CompiledDual) -> None:
+    def __init__(self, dual: CompiledDual, stated: Standard) -> None:
         assert dual.expansion is not None
-        self.stated = stated = dual.problem
+        self.stated = stated
         K, A, cones = dual.outputs, stated.A, stated.cones
         scores = dual.expansion.size + K
         self._merged: list[tuple[Array, Array]] = []

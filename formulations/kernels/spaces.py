@@ -22,6 +22,8 @@ from formulations.kernels.repeats import distinct_rows
 SAMPLE_CELLS = 20_000
 # A column is shifted only if it lies this many spreads from zero; most data then needs no copy.
 FAR_OFFSET = 8
+# A smaller spread counts as none, so that dividing by it cannot overflow.
+LEAST_SPREAD = 1e-200
 # The rounding error of a kernel score is taken to reach this many times its usual size.
 NOISE_MARGIN = 3
 
@@ -40,7 +42,7 @@ def column_units(X: Matrix, weights: Array) -> tuple[Array, Array]:
         if (rare := np.flatnonzero(spread == 0)).size:
             spread[rare] = np.abs(X[np.ix_(live, rare)] - middle[rare]).max(axis=0)
     centre = np.where(np.abs(middle) > FAR_OFFSET * spread, middle, 0.0)
-    return centre, np.where(spread > 0, spread, spread.max() or 1.0)
+    return centre, np.where(spread > LEAST_SPREAD, spread, spread.max() or 1.0)
 
 
 class Columns:
@@ -104,6 +106,12 @@ class Columns:
         n = self.X.shape[0]
         return factors[..., :n] @ self.X + factors[..., n:] @ self.others
 
+    def gradient(self, pulls: Array, terms: Array) -> tuple[Array, Array]:
+        """The gradient in the slope for one in the scores, and the size of its terms."""
+        n, by_output = self.X.shape[0], pulls[:, 0] if pulls.shape[1] == 1 else pulls.T
+        sizes = np.outer(self.spread, terms[:n].sum(axis=0)) + abs(self.others).T @ terms[n:]
+        return self.pulled(by_output).T.reshape(sizes.shape), sizes
+
     def decision(self, slope: Array, level: Array) -> Hyperplane:
         assert self.features is None or isinstance(self.features, Monomials)
         return Hyperplane(slope.reshape(-1, *level.shape), level, self.centre, self.features)
@@ -141,6 +149,10 @@ class Span:
         """The size that the rounding error of each score is relative to: K(x, z) ≤ ‖x‖·‖z‖."""
         total = np.linalg.norm(slope * self.lengths[:, None], axis=0)
         return NOISE_MARGIN * np.outer(np.append(self.lengths[self.group], 0), total).ravel()
+
+    def gradient(self, pulls: Array, terms: Array) -> tuple[Array, Array]:
+        """The gradient in the slope for one in the scores, and the size of its terms."""
+        return self.merged(pulls[:-1]), self.merged(terms[:-1])
 
     def decision(self, slope: Array, level: Array) -> Expansion:
         used = np.flatnonzero(slope.any(axis=1))

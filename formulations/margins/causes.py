@@ -36,7 +36,9 @@ def widens_margin(forms: Forms) -> bool:
     if forms.data.target.kind != "two classes" or not program.constraint_rows:
         return False
     if forms.crossing:
-        return not problem.c.any() and bool(np.isin(problem.P.row, problem.slope).all())
+        hinges = forms.hinges
+        is_unpriced = hinges is not None and not (hinges.price.any() or hinges.is_squared)
+        return is_unpriced and bool((problem.c >= 0).all() and (hinges.level > 0).all())
     declared = getattr(program.model, "slope", None), getattr(program.model, "length", None)
     used = program.goal.variables()
     return bool(used) and all(any(variable is own for own in declared) for variable in used)
@@ -93,15 +95,18 @@ def _cause(forms: Forms, job: Job) -> FormulationError | None:
             return _unbounded(forms, forms.convex.model.coefficients.variables())  # type: ignore[union-attr]
     elif names := conflict(forms, space, job):
         return _conflict_cause(forms, names, budgets, space, job)
-    if widens_margin(forms) and not (budgets and budgets.separable.is_plain):
+    if widens_margin(forms) and not (budgets and budgets.separable.is_plain and not problem.c.any()):
         try:
-            solve_variant(forms, without_scores(problem).minimising(), None, job)
+            costed = np.flatnonzero(problem.c if forms.crossing else [])
+            flat = without_scores(problem).fixing(costed, np.zeros(len(costed)))
+            solve_variant(forms, flat.minimising(), None, job)
         except NoSolution:
             return None
         return unbounded_margin(forms)
     if not forms.crossing and (moving := runaway(forms, space, job)) is not None:
-        columns = forms.compiled.columns | {getattr(forms.convex.model, "slope", None): problem.slope}
-        return _unbounded(forms, [v for v in forms.convex.variables if moving[columns[v]].any()])
+        columns = {getattr(forms.convex.model, "slope", None): problem.slope} | forms.compiled.columns
+        found = (v for v in forms.convex.variables if v in columns)
+        return _unbounded(forms, [v for v in found if moving[columns[v]].any()])
     return None
 
 

@@ -44,7 +44,8 @@ class Margin:
 class Reading:
     """Each property gives a quantity, or raises `NotApplicable` with the rows that rule it out."""
 
-    def __init__(self, forms: Forms, proposal: Proposal, point: Evaluation) -> None:
+    def __init__(self, forms: Forms, proposal: Proposal, point: Evaluation, covers_norm: bool) -> None:
+        self.covers_norm = covers_norm
         self.forms, self.proposal, self.point = forms, proposal, point
         self.problem, self.data = forms.problem, forms.data
         self.x, self.z = proposal.values, proposal.multipliers
@@ -108,6 +109,14 @@ class Reading:
             )
         return 0.0
 
+    @property
+    def is_balance_alone(self) -> bool:
+        """Whether a dual's intercept is the multiplier of its balance, with nothing added."""
+        try:
+            return not self._shift
+        except NotApplicable:
+            return False
+
     def _stray_intercept(self) -> tuple[float | None, Array]:
         """The intercept that shared variables other than the declared one add, and their columns.
 
@@ -163,6 +172,11 @@ class Reading:
     @cached_property
     def _length(self) -> float:
         assert self.proposal.space is not None
+        if not self.covers_norm:
+            raise NotApplicable(
+                "The kernel is so nearly constant on these rows that its rounding hides ‖w‖, though "
+                "not f. Standardise the columns, or raise gamma."
+            )
         return self.proposal.space.squared_norm(self.proposal.slope) ** 0.5
 
     # The margin
@@ -185,9 +199,12 @@ class Reading:
                 raise self._refusal(refusal)
         if not is_soft and np.count_nonzero(self._reads_f) > len(hinges.row):
             # Hard rows beside a loss of another kind are side conditions, and make no margin.
-            others = self._reads_f & (np.abs(self.z) > NO_MULTIPLIER * np.abs(self.z).max())
-            others[hinges.row] = False
-            if np.count_nonzero(others) >= data.n / 2 or not self.z[hinges.row].any():
+            A, is_own = self.problem.A, np.arange(len(self.x)) >= self.problem.scores
+            is_own[hinges.shared] = False
+            scores, own = (np.bincount(A.row, on[A.col], len(self.z)) for on in (~is_own, is_own))
+            is_loss = self._reads_f & (scores <= 1 + len(hinges.shared)) & (own > 0)
+            is_loss[self.problem.cones.linear :] = self._reads_f[self.problem.cones.linear :]
+            if np.count_nonzero(is_loss) >= data.n:
                 raise self._refusal(refusal)
         values, pushes = self.x[hinges.shared], hinges.pushes
         level = shift + (self.x[self.problem.intercept].sum())

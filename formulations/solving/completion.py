@@ -10,8 +10,10 @@ from formulations.core.inputs import Array
 from formulations.derive.hinges import Hinges
 from formulations.derive.standard import ROUNDING, snapped
 
-# A shortfall below this share of f's variation, or of the margin, is error and not slack.
+# A shortfall below this share of the margin is error and not slack.
 NO_SLACK = 1e-9
+# A multiplier within this share of its cap is at the cap.
+UNPAID = 1e-6
 
 
 def shortfalls(hinges: Hinges, point: Proposal) -> tuple[Array, Array]:
@@ -27,29 +29,32 @@ def completed(hinges: Hinges, point: Proposal) -> Proposal:
     problem = hinges.problem
     point = with_scores(problem, point)
     x, origin, (coarse, fine) = point.x, point.origin, shortfalls(hinges, point)
-    shortfall = coarse + fine
-    reach = min(float(np.ptp(x[: hinges.n])), np.abs(hinges.level).max() or np.inf)
-    is_short = shortfall > NO_SLACK * reach
+    z, held = point.z.copy(), None if point.held is None else point.held.copy()
+    curving = problem.P @ point.values
+    parts = [(z, curving + problem.c)] if held is None else [(z, curving), (held, problem.c)]
+    parts = [(multipliers, start + problem.adjoint(multipliers)) for multipliers, start in parts]
+
+    # A hinge has slack only if its multiplier pays the slack's whole price. Any other shortfall is
+    # the method's error, and is left for the certificate to see.
+    unpaid = sum(gradient for _, gradient in parts)[hinges.slack] * hinges.stretch
+    is_paid = unpaid <= UNPAID * point.multipliers[hinges.row] * hinges.scale
+    is_short = is_paid & (coarse + fine > 0)
     soft = slice(None) if hinges.is_soft.all() else hinges.is_soft
     columns, stretch = hinges.slack[soft], hinges.stretch[soft]
     if origin is None:
         x += hinges.rest
-        x[columns] += stretch * (shortfall * is_short)[soft]
+        x[columns] += stretch * ((coarse + fine) * is_short)[soft]
     else:
         origin = origin + hinges.rest
         origin[columns] += stretch * (coarse * is_short)[soft]
         x[columns] = stretch * (fine * is_short)[soft]
-    point = replace(point, x=x, origin=origin)
+    point = replace(point, x=x, origin=origin, z=z, held=held)
 
-    values, z, held = point.values, point.z.copy(), None if point.held is None else point.held.copy()
-    parts = [(z, problem.P @ values + (problem.c if held is None else 0))]
-    parts += [] if held is None else [(held, problem.c)]
-    for multipliers, gradient in parts:
-        gradient = gradient + problem.adjoint(multipliers)
-        for bounds in problem.bounds:
-            at_bound = values == bounds.value
-            at_bound[: problem.scores] = at_bound[problem.slope] = False
-            at = np.flatnonzero(at_bound)
+    for bounds in problem.bounds:
+        at_bound = point.values == bounds.value
+        at_bound[: problem.scores] = at_bound[problem.slope] = False
+        at = np.flatnonzero(at_bound)
+        for multipliers, gradient in parts:
             multipliers[bounds.row[at]] -= gradient[at] / bounds.coefficient[at]
             gradient[at] = 0
-    return replace(point, z=z, held=held)
+    return point

@@ -141,7 +141,7 @@ class Plan:
         forms = self.forms
         for reading in self._in_the_span(found):
             reading = with_scores(forms.problem, reading)
-            if (middle := with_middle_intercept(forms, reading)) is not reading:
+            if (middle := with_middle_intercept(forms, reading, self.job)) is not reading:
                 yield middle
             yield reading
 

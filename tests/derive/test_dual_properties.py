@@ -126,7 +126,7 @@ def assert_both_sides_predict_alike(p):
     assert p.dual().solve().decision_function(new) == expected
 
 
-@given(programs(always=["small intercept"], never=["worst", "some rows", "huber row"]))
+@given(programs(always=["small intercept"]))
 def test_both_sides_predict_alike_when_the_library_solves_them(p):
     assert_both_sides_predict_alike(p)
 
@@ -140,7 +140,6 @@ HARD_TO_READ = {
 }
 
 
-@pytest.mark.xfail(reason="Solving does not yet read a classifier from each of these duals.")
 @pytest.mark.parametrize("edit", HARD_TO_READ.values(), ids=HARD_TO_READ)
 def test_both_sides_predict_alike_for_the_atoms_left_out_above(edit):
     X = np.random.default_rng(0).normal(size=(N, P))

@@ -5,6 +5,7 @@ import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
+import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
@@ -85,7 +86,7 @@ def test_what_cannot_fit_is_refused_before_it_is_built():
     for too_much in (
         lambda: dual.solve(presolve=False),
         dual.drop("balance").solve,
-        dual.primal,
+        dual.primal().to_cvxpy,
         dual.to_cvxpy,
     ):
         with pytest.raises(fm.TooLarge, match=r"3,600,000,000 entries.*720 GB"):
@@ -100,8 +101,9 @@ def test_the_limit_spares_the_fast_path(monkeypatch):
     monkeypatch.setattr("formulations.core.limits.MAX_ENTRIES", 1000)
     program = fm.svc(X, y, cost=1)
     assert Sign({1: 1})(program).solve().w[1] == 0
-    with pytest.raises(fm.TooLarge, match="1,500 entries"):
-        Robust(0.1)(program).solve()
+    assert Robust(0.1)(program).solve().certificate.passed
+    with pytest.raises(fm.TooLarge, match="3,000 entries"):
+        program.penalize("squares", cp.sum_squares(program.f)).solve()
 
 
 def test_progress_goes_to_standard_error(capsys):

@@ -70,7 +70,6 @@ def test_mistakes_in_editing(p):
         (ValueError, "not this program's", lambda: p.convex().add("x", p.beta >= 0)),
         (ValueError, "infinity", lambda: p.add("x", p.eps <= np.inf)),
         (AttributeError, "convex", lambda: p.w),
-        (fm.NotApplicable, "unedited", lambda: p.drop("slack").dual()),
         (TypeError, "budget= .* cost=", lambda: fm.svc(X, y, C=1)),
         (TypeError, "exactly one", lambda: fm.svm(X, y, cost=1, budget=1)),
         (TypeError, "Radial", lambda: fm.svm(X, y, kernel="rbf", cost=1)),

@@ -36,6 +36,8 @@ NEAR = 1e-2
 NO_SLOPE = 1e-9
 # Where the slope moves f by less than this share of the intercept, f is nearly constant.
 NEARLY_FLAT = 1e-3
+# Squares that are a smaller share of the objective than this can be lost in a solver's tolerance.
+OUTWEIGHED = 1e-2
 # Multipliers within this share of the largest are the ones that a solver can tell from zero.
 LEADING = 1e-5
 # Multipliers may come in this many orders of size, each of which takes a solve of its own.
@@ -88,8 +90,10 @@ class Units:
 Judged = tuple[Proposal, Certificate]
 
 
-def _error(judged: Judged) -> float:
-    return judged[1].error
+def _error(judged: Judged) -> tuple[bool, float]:
+    """The order of merit. A point that is close in its objective beats any that is not."""
+    certificate = judged[1]
+    return not certificate.objective_error <= CLOSE, certificate.error
 
 
 def optimise(problem: Standard, units: Units, job: Job) -> Proposal:
@@ -98,7 +102,7 @@ def optimise(problem: Standard, units: Units, job: Job) -> Proposal:
     if certificate.error > ACCEPTABLE:
         if problem.A.nnz <= SIMPLEX_ENTRIES:
             natural = Conditioned(problem, units.natural)
-            _refuse_if_infeasible(natural, _contradiction(natural.problem, job))
+            _refuse_if_infeasible(natural, natural.restore(_contradiction(natural.problem, job)))
         raise NotCertified(f"{job.running} came no closer than {certificate.error:.1e}.")
     return point
 
@@ -108,16 +112,16 @@ def _best_attempt(problem: Standard, units: Units, job: Job, orders: int) -> Jud
     for attempt in range(ATTEMPTS):
         conditioned = Conditioned(problem, frame)
         raw = run_solver(conditioned.for_solver(), job, thorough=attempt > 0)
-        if not frame.is_close:
-            _refuse_if_infeasible(conditioned, raw)
-        point, certificate = latest = _polished(problem, conditioned, raw, job)
+        if not frame.is_close and proves_infeasible(conditioned.problem, raw.z):
+            _refuse_if_infeasible(Conditioned(problem, units.natural), conditioned.restore(raw))
+        latest = _polished(problem, conditioned, raw, job)
+        point, certificate = latest
         found.append(latest)
-        if orders > 1 and max(certificate.violation, certificate.gap) <= CLOSE:
-            if certificate.error > ACCURATE and _is_outweighed(problem, point):
-                found += _beyond_leading_multipliers(problem, conditioned, point, units, job, orders)
-        if EXACT < min(map(_error, found)) and max(certificate.violation, certificate.gap) <= CLOSE:
-            if max(certificate.violation, certificate.gap) > EXACT:
-                found.append(_corrected(problem, conditioned, point, job))
+        is_close = certificate.objective_error <= CLOSE
+        if is_close and certificate.error > ACCURATE and orders > 1 and _is_outweighed(problem, point):
+            found += _beyond_leading_multipliers(problem, conditioned, point, units, job, orders)
+        if is_close and certificate.objective_error > EXACT and min(found, key=_error) is latest:
+            found.append(_corrected(problem, conditioned, point, job))
         best = min(found, key=_error)
         if best[1].error <= ACCURATE and (attempt or best[0].method != polish.NAME):
             credited = [j for j in found if j[1].error <= ACCURATE and j[0].method != polish.NAME]
@@ -126,7 +130,7 @@ def _best_attempt(problem: Standard, units: Units, job: Job, orders: int) -> Jud
         if not patience:
             break
         job.step(f"attempt {attempt + 1} ended at an error of {certificate.error:.0e}")
-        is_sound = max(certificate.violation, certificate.gap) <= ACCURATE
+        is_sound = certificate.objective_error <= ACCURATE
         ended = point if is_sound else conditioned.restore(raw)
         frame = units.natural if frame is units.first else units.around(problem, ended)
     return min(found, key=_error)
@@ -136,11 +140,14 @@ def _polished(problem: Standard, conditioned: Conditioned, raw: Proposal, job: J
     """Of the solver's point and those polished from it, the one with the least error."""
 
     def judged(point: Proposal) -> Judged:
-        restored = conditioned.restore(point)
-        return restored, examine(problem, restored)
+        points = [conditioned.restore(point)]
+        if 0 < np.abs(point.x[problem.slope]).max(initial=0) < NO_SLOPE:
+            points.insert(0, conditioned.restore(point))
+            points[0].x[problem.slope] = 0
+        return min(((each, examine(problem, each)) for each in points), key=_error)
 
     local, best = conditioned.problem, judged(raw)
-    own = job.trace[-1].error = max(best[1].violation, best[1].gap)
+    own = job.trace[-1].error = best[1].objective_error
     slack = local.b - local.times(raw.x)
     excess = np.abs(slack - local.cones.nearest(slack)) / np.maximum(np.abs(local.b), 1)
     if excess.max(initial=0) > NEAR:
@@ -150,15 +157,11 @@ def _polished(problem: Standard, conditioned: Conditioned, raw: Proposal, job: J
         for point in polish.polished(local, raw, job):
             moved = np.linalg.norm(point.x - raw.x) / (np.linalg.norm(point.x) or 1)
             point = replace(point, method=raw.method) if min(own, moved) <= NEAR else point
-            candidates = [point]
-            if 0 < np.abs(point.x[local.slope]).max(initial=0) < NO_SLOPE:
-                candidates.insert(0, replace(point, x=point.x.copy()))
-                candidates[0].x[local.slope] = 0
-            if (better := min(map(judged, candidates), key=_error))[1].error < best[1].error:
+            if _error(better := judged(point)) < _error(best):
                 best, step.status = better, "improved"
             if best[1].error <= EXACT:
                 break
-        step.error = max(best[1].violation, best[1].gap)
+        step.error = best[1].objective_error
     return best
 
 
@@ -173,7 +176,7 @@ def _corrected(problem: Standard, conditioned: Conditioned, point: Proposal, job
 def _is_outweighed(problem: Standard, point: Proposal) -> bool:
     """Whether the linear terms of the objective hide its squares from a solver."""
     x = point.x
-    return bool(x @ (problem.P @ x) < LEADING * np.abs(problem.c) @ np.abs(x))
+    return bool(x @ (problem.P @ x) < OUTWEIGHED * np.abs(problem.c) @ np.abs(x))
 
 
 def _beyond_leading_multipliers(
@@ -222,6 +225,6 @@ def _contradiction(problem: Standard, job: Job) -> Proposal:
     return Proposal(np.zeros(len(problem.c)), vertex.x if vertex else np.zeros(len(row)), "HIGHS")
 
 
-def _refuse_if_infeasible(conditioned: Conditioned, point: Proposal) -> None:
-    if proves_infeasible(conditioned.problem, point.z):
-        raise NoSolution("No solution lies within reach of float64.", conditioned.restore(point).z)
+def _refuse_if_infeasible(natural: Conditioned, point: Proposal) -> None:
+    if proves_infeasible(natural.problem, natural.scaled(point)[1]):
+        raise NoSolution("No solution lies within reach of float64.", point.z)

@@ -31,6 +31,8 @@ INFEASIBILITY_TOLERANCE = 1e-11
 # With more matrix entries than this, a solve lasts long enough to want Ctrl-C.
 LONG_SOLVE = 50_000
 ECOS_SIGINT = -4
+# ECOS can stall on exponential cones at one scaling of its objective, so a retry has another.
+ECOS_RESCALE = 4.0
 
 # What a solver ends on: x, the multipliers z, and its own word on them.
 Ending: TypeAlias = tuple[Array, Array, str]
@@ -107,7 +109,7 @@ def _ecos(ecos: ModuleType, problem: Standard, job: Job, thorough: bool) -> Endi
     """ECOS takes no quadratic objective: ½‖Rx‖² ≤ t is the cone ‖(t - ½, Rx)‖ ≤ t + ½."""
     dims, (height, width) = problem.cones, problem.A.shape
     _refuse_cones("ECOS", bool(dims.psd or dims.power))
-    R = _root(problem)
+    R = _root(problem) * (factor := ECOS_RESCALE if thorough else 1.0)
     epigraph = sp.block_array([[sp.coo_array((2, width)), -np.ones((2, 1))], [-R, None]])
     A = sp.vstack([sp.hstack([problem.A, sp.coo_array((height, 1))]), epigraph], "csr")
     b = np.concatenate([problem.b, [0.5, -0.5], np.zeros(R.shape[0])])
@@ -117,7 +119,7 @@ def _ecos(ecos: ModuleType, problem: Standard, job: Job, thorough: bool) -> Endi
     order = np.r_[dims.zero : split, height : len(b), exponential]
     cones = {"l": dims.nonneg, "q": [*dims.soc, len(b) - height], "e": dims.exp}
     equations = (_csc(A[: dims.zero]), b[: dims.zero]) if dims.zero else ()
-    arguments = (np.append(problem.c, 1.0), _csc(A[order]), b[order], cones, *equations)
+    arguments = (np.append(problem.c, factor**-2), _csc(A[order]), b[order], cones, *equations)
     chosen: dict[str, Any] = {"verbose": False, "max_iters": 100}
     chosen |= dict.fromkeys(["abstol", "reltol", "feastol"], INTERIOR_TOLERANCE)
     if job.time_limit != DEFAULT_TIME_LIMIT:  # ECOS has no clock, so time one iteration.
@@ -204,29 +206,38 @@ def run_solver(problem: Standard, job: Job, thorough: bool = False) -> Proposal:
     if job.as_dual:
         is_compact = not thorough and job.observations**2 <= MAX_ENTRIES
         dual = ConicDual(problem, np.inf if is_compact else 1)
-    given = _well_posed(dual.problem if dual else problem)
+    stated = dual.problem if dual else problem
+    given, rows = _well_posed(stated)
     with job.traced(name, len(given.c), len(given.b)) as step:
         try:
-            x, z, step.status = _SOLVERS[name](import_module(name.lower()), given, job, thorough)
+            x, some, step.status = _SOLVERS[name](import_module(name.lower()), given, job, thorough)
         except (FormulationError, TypeError, MemoryError, KeyboardInterrupt, SystemExit):
             raise
         except BaseException as error:  # A panic in Clarabel is no ordinary exception.
             raise NotCertified(f"{name} failed: {error}.") from None
-    x, z = _finite(x), _finite(z)[: len((dual.problem if dual else problem).b)]
+    x, z = _finite(x), np.zeros(len(stated.b))
+    z[rows] = _finite(some)[: len(rows)]
     return Proposal(*(dual.restore(x, z) if dual else (x, z)), name)
 
 
-def _well_posed(problem: Standard) -> Standard:
-    """The problem, with a square for each variable that is nowhere in it, and at least one row."""
+def _well_posed(problem: Standard) -> tuple[Standard, Array]:
+    """The problem as every solver can take it, and which of its rows are left in it.
+
+    A variable that is nowhere gets a square, equations 0 = 0 go, and at least one row remains.
+    """
     absent = (problem.column_counts == 0) & (problem.c == 0)
     absent[problem.P.row] = False
+    kept = (problem.row_counts > 0) | (problem.b != 0)
+    kept[problem.cones.zero :] = True
     if (columns := np.flatnonzero(absent)).size:
         P = problem.P
         entries = np.r_[P.data, np.ones(len(columns))], np.r_[P.row, columns], np.r_[P.col, columns]
         problem = replace(problem, P=sparse(*entries, P.shape))
-    if len(problem.b):
-        return problem
-    return replace(problem, A=sp.coo_array((1, len(absent))), b=np.ones(1), cones=Cones(nonneg=1))
+    if not kept.any():
+        problem = replace(problem, A=sp.coo_array((1, len(absent))), b=np.ones(1), cones=Cones(0, 1))
+    elif not kept.all():
+        problem = problem.only(kept)
+    return problem, np.flatnonzero(kept)
 
 
 def _finite(values: Array) -> Array:

@@ -138,7 +138,8 @@ class Decomposition:
             faces.allowed = PRODUCT_ERROR * max(width, goal)
             faces.goal = SOLVE_ERROR * max(width, violation / LEAP, goal)
             share = UNSETTLED * TIGHTENING**count
-            polishing = violation < STALLED and not self.K.is_stored
+            stalled = STALLED * min(np.ptp(self.target - newton.residual), 1)
+            polishing = violation < stalled and not self.K.is_stored
             steps = POLISHING_STEPS if polishing else MAX_STEPS
             changes = newton.run(centre, self._floored(ridge), share, SOLVE_ERROR * goal, steps)
             if changes is None:
@@ -149,7 +150,7 @@ class Decomposition:
             centre, violation = np.clip(newton.a, *self.box), self._violation(newton)
             if violation < DRIFT_MARGIN * faces.drift:
                 violation = self._refresh_margin(newton)
-            enough = max(STALLED, STALLED_GOALS * goal)
+            enough = max(stalled, STALLED_GOALS * goal)
             if violation <= goal or last / 2 < violation < enough:
                 violation = self._refresh(newton, centre)
                 if is_balanced(self.a) and (violation <= goal or checked / 2 < violation < enough):

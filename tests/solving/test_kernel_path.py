@@ -11,11 +11,16 @@ from sklearn.svm import SVC
 
 import formulations as fm
 from formulations.core.limits import Job, OutOfTime
-from formulations.numerics import faces, gram, kernel_path, low_rank, routes
+from formulations.kernels import products as gram
+from formulations.solving import plan
+from formulations.solving.kernel import faces, low_rank
+from formulations.solving.kernel import path as kernel_path
+from formulations.solution import solved
+from formulations.margins import causes
 from formulations.kernels.products import KernelMatrix
 from formulations.solving.conic.solvers import installed_solvers
 
-TILED = {"kernel_path.STORED_ROWS": 0, "gram.TILE_ENTRIES": 256, "gram.TILE_COLUMNS": 16}
+TILED = {"path.STORED_ROWS": 0, "products.TILE_ENTRIES": 256, "products.TILE_COLUMNS": 16}
 ITERATIVE = TILED | {"faces.SMALL_FACE": 4, "faces.ROWS_PER_STEP": 1, "low_rank.RANK": 8}
 THRESHOLDS = {
     "stored": {},
@@ -29,7 +34,8 @@ seeds = st.integers(0, 2**32 - 1)
 
 def lower(patch, thresholds):
     for name, value in thresholds.items():
-        patch.setattr(f"formulations.numerics.{name}", value)
+        folder = "kernels" if name.startswith("products") else "solving.kernel"
+        patch.setattr(f"formulations.{folder}.{name}", value)
 
 
 def table(seed, n, p, kind="plain"):
@@ -48,9 +54,15 @@ def table(seed, n, p, kind="plain"):
 
 def decomposed(program, start=None, **settings):
     """The fast path alone, so that no fallback hides its failure."""
-    fit = kernel_path.solve_by_decomposition(program, Job(memory={"alpha": start}, **settings))
-    assert fit.certificate.passed
-    return fm.Solution(program, fit)
+    job = Job(memory={kernel_path.NAME: start}, **settings)
+
+    def methods(self):
+        yield lambda: kernel_path.solve_by_decomposition(self.forms, self.span, self.job)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(plan.Plan, "methods", methods)
+        patch.setattr(causes, "explain", lambda forms, job, failure: failure)
+        return solved(program, job)
 
 
 def laplacian(A, B):
@@ -145,7 +157,7 @@ def test_agrees_with_libsvm_at_the_usual_thresholds(p, cost):
 def test_wide_linear_programs(monkeypatch, kind, tuning):
     program = fm.svc(*table(0, 30, 60, kind), **tuning)
     whole = program.solve(presolve=False)
-    monkeypatch.setattr(routes, "WIDE", 10)
+    monkeypatch.setattr(plan, "WIDE", 10)
     lower(monkeypatch, ITERATIVE)
     fast = program.solve()
     assert fast.solver == kernel_path.NAME

@@ -8,8 +8,12 @@ import numpy as np
 import pytest
 
 import formulations as fm
-from formulations.numerics import attempts, routes, solvers
-from formulations.numerics.standard import Point
+from formulations.certificate.judge import certify
+from formulations.core.limits import Job
+from formulations.derive.affine import Affine
+from formulations.derive.forms import Forms
+from formulations.solving import plan
+from formulations.solving.conic import solvers
 from tests.margins.support import SOLVERS, close, sample
 
 X, y = sample()
@@ -47,24 +51,78 @@ def test_the_check_sees_through_an_offset():
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_a_solver_that_returns_nonsense_is_refused(monkeypatch, name):
-    def nonsense(problem, job, thorough=False):
-        return Point(np.full(len(problem.c), 7.0), *np.zeros((2, len(problem.b))))
+    def nonsense(module, problem, job, thorough):
+        return np.full(len(problem.c), 7.0), np.zeros(len(problem.b)), "solved"
 
-    monkeypatch.setattr(attempts, "run_solver", nonsense)
+    monkeypatch.setitem(solvers._SOLVERS, "SCS", nonsense)
     with pytest.raises(fm.NotCertified, match="standardise"):
         PROGRAMS[name].solve("SCS")
 
 
-def test_a_method_that_returns_a_wrong_point_is_refused(monkeypatch):
-    honest = routes.solve_whole
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        pytest.param(lambda point: {"slope": point.slope * 1.01}, id="slope"),
+        pytest.param(lambda point: {"z": point.z * 1.01}, id="multipliers"),
+        pytest.param(lambda point: {"z": 0 * point.z}, id="no multipliers"),
+        pytest.param(lambda point: {"x": point.x * 1.01, "bound": 1e9}, id="its own bound"),
+        pytest.param(lambda point: {"z": 0 * point.z, "fixed": np.arange(len(point.x))}, id="held"),
+    ],
+)
+@pytest.mark.parametrize("build", [fm.svc, fm.svm])
+def test_a_method_that_returns_a_wrong_point_is_refused(monkeypatch, build, spoil):
+    honest = plan.solve_whole
 
-    def dishonest(program, job):
-        answer = honest(program, job)
-        return replace(answer, values=answer.values | {program.w: answer.values[program.w] * 1.01})
+    def dishonest(*arguments):
+        point = honest(*arguments)
+        return replace(point, **spoil(point))
 
-    monkeypatch.setattr(routes, "solve_whole", dishonest)
+    monkeypatch.setattr(plan, "solve_whole", dishonest)
     with pytest.raises(fm.NotCertified, match="gap"):
+        build(X, y, cost=1).solve(presolve=False)
+
+
+def test_the_optimum_of_another_program_is_refused(monkeypatch):
+    """A method that mistakes the cost gives a feasible point, with multipliers that suit it."""
+    honest, other = plan.solve_whole, Forms(fm.svc(X, y, cost=1.01))
+    monkeypatch.setattr(plan, "solve_whole", lambda forms, *rest: honest(other, *rest))
+    with pytest.raises(fm.NotCertified):
         fm.svc(X, y, cost=1).solve(presolve=False)
+
+
+def test_a_row_that_is_compiled_wrongly_is_noticed(monkeypatch):
+    monkeypatch.setattr(Affine, "total", lambda self, honest=Affine.total: honest(self) * 1.01)
+    with pytest.raises(fm.NotCertified):
+        fm.svc(X, y, cost=1).solve()
+
+
+def test_a_small_gap_does_not_vouch_for_the_slope():
+    """The doubly labelled row makes up all of the objective but a billionth."""
+    solution = fm.svc([-5e4, -2e4, 0, 0, 2e4, 7e4], [0, 0, 0, 1, 1, 1], cost=1).solve()
+    steeper = solution.check(w=solution.w * 1.01)
+    assert steeper.objective_error < 1e-9
+    assert (steeper.distance, steeper.passed) == (close(0.01), False)
+
+
+def test_a_panic_in_a_solver_is_a_refusal(monkeypatch):
+    class PanicException(BaseException):
+        pass
+
+    def panic(*arguments):
+        raise PanicException("index out of bounds")
+
+    monkeypatch.setitem(solvers._SOLVERS, "CLARABEL", panic)
+    with pytest.raises(fm.NotCertified, match="CLARABEL failed: index out of bounds"):
+        PROGRAMS["svc"].solve()
+
+
+def test_the_basis_says_where_the_bound_rests_on_an_estimate():
+    forms = Forms(fm.svc(X, y, cost=1))
+    point, exact, _ = plan.Plan(forms, Job()).certified()
+    z = point.z.copy()
+    z[forms.hinges.row[z[forms.hinges.row].argmax()]] -= 1e-11
+    rough = certify(forms, replace(point, z=z))[0]
+    assert ("estimate" in exact.basis, "estimate" in rough.basis) == (False, True)
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
@@ -112,4 +170,4 @@ def test_exponential_cones(solver):
     p = p.penalize("soft", cp.log_sum_exp(p.w))
     solution = p.solve(solver)
     assert solution.objective == close(p.to_cvxpy().solve("CLARABEL"))
-    assert "solver's own word" in solution.certificate.basis
+    assert solution.certificate.distance <= 1e-5
