@@ -41,9 +41,14 @@ QUANTITIES = ("decision", "f", "length", "M", "edge", "eps", "alpha", "support",
 def solved(program: S, job: Job) -> Solution[S]:
     """The certified solution, or the error that says why there is none."""
     parameters = Parameters()
-    if any(isinstance(node, cp.Parameter) or parameters(node) is not None for node in program.nodes):
+    if any(
+        isinstance(node, cp.Parameter) or parameters(node) is not None for node in program.nodes
+    ):
         program = program.rewritten(parameters)
     forms = Forms(program)
+    if "forms" in job.memory:
+        forms.follow(job.memory["forms"])
+    job.memory["forms"] = forms
     causes.require_bounded_margin(forms)
     try:
         proposal, certificate, point = Plan(forms, job).certified()
@@ -68,7 +73,11 @@ def solved(program: S, job: Job) -> Solution[S]:
             with suppress(NotApplicable):
                 primal = solved(other_side(program), replace(job, memory={}))
                 quantities = primal._quantities
-                certificate = replace(certificate, distance=primal.certificate.distance, covers_norm=primal.certificate.covers_norm)
+                certificate = replace(
+                    certificate,
+                    distance=primal.certificate.distance,
+                    covers_norm=primal.certificate.covers_norm,
+                )
     duals = forms.compiled.duals(forms.as_compiled(proposal.values, proposal.multipliers)[1])
     if (scaling := forms.scaling) and scaling.norm and scaling.norm.name not in duals:
         # That row became the objective, so give its multiplier in the printed program.
@@ -299,7 +308,9 @@ class Solution(Generic[S]):
         parameters = Parameters(self._parameters)
 
         def own(part: Node) -> cp.Expression | None:
-            return self._own(part.name(), part) if isinstance(part, cp.Variable) else parameters(part)
+            return (
+                self._own(part.name(), part) if isinstance(part, cp.Variable) else parameters(part)
+            )
 
         node = rewrite(node, own)
         admission.require_kernel_space(self.program, node)

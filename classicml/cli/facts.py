@@ -2,7 +2,6 @@
 
 import math
 from contextlib import suppress
-from formulations.errors import NotApplicable
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from classicml.cli.models import Problem
 from classicml.cli.sheet import Sheet
 from classicml.cli.target import Target
 from classicml.cli.tuning import Trial, best
+from formulations.errors import NotApplicable
 
 Facts = dict[str, Any]
 

@@ -20,6 +20,8 @@ from formulations.kernels.spaces import NOISE_MARGIN, Columns, Span
 EPSILON, TINY = np.finfo(float).eps, np.finfo(float).tiny
 # Multipliers prove infeasibility if they rule out every x up to this size, in conditioned units.
 FARKAS_REACH = 1e9
+# An error within this many times its rounding is too small for its measure to matter.
+CLEAR = 1e4
 # A slope of zero is measured against this share of the terms that cancel in it.
 ZERO_SLOPE = 1e-5
 
@@ -43,7 +45,9 @@ def _beside(coarse: Sum, fine: Sum) -> Sum:
 
 def _beyond(values: Array, rounding: Array | float) -> Array:
     """How far each value exceeds its rounding error."""
-    return np.maximum(np.abs(values) - rounding, 0)
+    excess = np.abs(values)
+    excess -= rounding
+    return np.maximum(excess, 0, out=excess)
 
 
 def with_scores(problem: Standard, proposal: Proposal) -> Proposal:
@@ -68,14 +72,16 @@ class _Examination:
         self.proposal, self.x, self.space = proposal, proposal.x, proposal.space
         given = proposal.multipliers
         self.multipliers = whole.cones.nearest_dual(given)
-        changed = self.multipliers - given
-        self.z = self.multipliers if proposal.held is None else proposal.z + changed
+        self.z = self.multipliers
+        if proposal.held is not None:
+            self.z = proposal.z + (self.multipliers - given)
         self.size = np.abs(self.x)
         self.spread = whole.spread
         if isinstance(self.space, Columns):
             self.spread = np.tile(self.space.spread, whole.outputs)
         self.slack = self.problem.b - self.problem.times(self.x)
         self.terms = self._terms_at(self.size)
+        self.rounding = self._rounding(self.terms)
 
     def certificate(self) -> Certificate:
         problem, proposal, whole = self.problem, self.proposal, self.whole
@@ -83,11 +89,12 @@ class _Examination:
         residual = _beyond(*others)
         if proposal.fixed is not None:
             residual[np.intersect1d(proposal.fixed, problem.discrete)] = 0
-        excess = _beyond(self.slack - problem.cones.nearest(self.slack), self._rounding(self.terms))
+        excess = _beyond(self.slack - problem.cones.nearest(self.slack), self.rounding)
         unbalanced = np.flatnonzero(residual)
         is_curved = problem.curvature[unbalanced] > 0
         flat, curved = unbalanced[~is_curved], unbalanced[is_curved]
-        size = self._sizes(flat, violated := np.flatnonzero(excess))
+        violated = np.flatnonzero(excess)
+        size = self._sizes(flat[residual[flat] > CLEAR * others.rounding[flat]], excess, violated)
 
         violation, fine_violation = self._violations(excess, violated, size)
         costed = flat[whole.c[flat] != 0]  # Multipliers must be feasible for the dual too.
@@ -96,7 +103,7 @@ class _Examination:
 
         estimate, of_slope = residual[flat] @ size[flat], self._cost_of(_beyond(*slope))
         rest = estimate + residual[curved] ** 2 @ (0.5 / problem.curvature[curved])
-        slackness = self._complementarity(self.terms)
+        slackness = self._complementarity(self.rounding)
         gap, values = slackness + rest + of_slope, proposal.values
         is_estimated = estimate > 0 or (of_slope > 0 and not self._slope_curvature.all())
         basis = CHECKED + ESTIMATED * bool(is_estimated)
@@ -107,10 +114,14 @@ class _Examination:
             # Rounding in the scores is no fault of the slope.
             inflated = self.size.copy()
             inflated[: problem.scores] += self._score_terms
-            slackness = self._complementarity(terms := self._terms_at(inflated))
-            excess = _beyond(excess, self._rounding(terms))
+            slackness = self._complementarity(rounding := self._rounding(self._terms_at(inflated)))
+            excess = _beyond(excess, rounding)
         distance = self._distance(slackness + rest, of_slope, slope.rounding, fine_violation)
-        if isinstance(self.space, Span) and self._kernel_blur > SLOPE_TOLERANCE / 2 and problem.ridge:
+        if (
+            isinstance(self.space, Span)
+            and self._kernel_blur > SLOPE_TOLERANCE / 2
+            and problem.ridge
+        ):
             unpriced = np.abs(self.multipliers).max() * excess.sum()
             distance = self._distance_of_f(slackness + rest + of_slope + unpriced)
             return replace(found, basis=basis + BLURRED, distance=distance, covers_norm=False)
@@ -130,19 +141,21 @@ class _Examination:
         return np.concatenate([terms[: cones.linear], largest])
 
     def _terms_at(self, size: Array) -> Array:
-        return self.problem.times(size, of_sizes=True) + np.abs(self.problem.b)
+        terms = self.problem.times(size, of_sizes=True)
+        terms += np.abs(self.problem.b)
+        return terms
 
     def _violations(self, excess: Array, violated: Array, size: Array) -> tuple[float, float]:
         """The worst excess relative to a row's terms, and to what is left of them at the origin."""
         if not violated.size:
             return 0.0, 0.0
-        fine = self._terms_at(size)
+        fine = self.terms if size is self.size else self._terms_at(size)
         sizes = (self._by_cone(terms)[violated] for terms in (fine + np.abs(self.whole.b), fine))
         coarse_violation, fine_violation = (np.max(excess[violated] / terms) for terms in sizes)
         return float(coarse_violation), float(fine_violation)
 
-    def _complementarity(self, terms: Array) -> float:
-        z, cones, rounding = self.multipliers, self.problem.cones, self._rounding(terms)
+    def _complementarity(self, rounding: Array) -> float:
+        z, cones = self.multipliers, self.problem.cones
         linear = slice(cones.linear)
         total = np.abs(z[linear]) @ _beyond(self.slack[linear], rounding[linear])
         if cones.lengths.size:
@@ -150,12 +163,14 @@ class _Examination:
             total += _beyond(products, np.add.reduceat(np.abs(z) * rounding, cones.starts)).sum()
         return float(total)
 
-    def _sizes(self, columns: Array, rows: Array) -> Array:
+    def _sizes(self, columns: Array, excess: Array, rows: Array) -> Array:
         """|x|, raised for these columns and those in these rows to the size that the rows imply.
 
         That is the least at which the variable would outweigh the other terms of one of its rows.
         """
         problem, size, terms = self.problem, self.size, self.terms
+        size[problem.intercept] = np.maximum(size[problem.intercept], self._variation)
+        rows = rows[excess[rows] > CLEAR * self.rounding[rows]]
         if not (columns.size or rows.size):
             return size
         A, size = problem.sizes, size.copy()
@@ -179,8 +194,9 @@ class _Examination:
     def _gradient(self, start: Array, z: Array) -> tuple[Sum, Sum]:
         """``start`` + Aᵀz, for the other variables and for the slope."""
         problem = self.problem
-        total = start + problem.adjoint(z)
-        terms = np.abs(start) + problem.adjoint(np.abs(z), of_sizes=True)
+        total, terms = problem.adjoint(z), problem.adjoint(np.abs(z), of_sizes=True)
+        total += start
+        terms += np.abs(start)
         rounding = problem.column_rounding * terms
         slope = Sum(total[problem.slope], rounding[problem.slope])
         if self.space is not None:
@@ -204,9 +220,12 @@ class _Examination:
         curving = problem.P @ self.x
         if held is None:
             others, slope = self._gradient(curving + problem.c, self.z)
-            others.rounding[:] += ROUNDING * np.abs(problem.c)
+            squared = problem.P.row  # There the two terms may have cancelled already.
+            others.rounding[squared] += ROUNDING * np.abs(problem.c[squared])
         else:
-            pairs = zip(self._gradient(problem.c, held), self._gradient(curving, self.z), strict=True)
+            pairs = zip(
+                self._gradient(problem.c, held), self._gradient(curving, self.z), strict=True
+            )
             others, slope = (_beside(coarse, fine) for coarse, fine in pairs)
         if not problem.is_separable:
             others.rounding[:] += problem.column_rounding * (abs(problem.P) @ self.size)
@@ -240,7 +259,7 @@ class _Examination:
     def _slope_curvature(self) -> Array:
         return self.problem.curvature[self.problem.slope]
 
-    @property
+    @cached_property
     def _variation(self) -> float:
         """Roughly how much the slope makes f vary."""
         if isinstance(self.space, Span):
@@ -277,9 +296,13 @@ class _Examination:
         if not (isinstance(self.space, Span) and self.proposal.slope.any()):
             return 0.0
         terms = np.sum((self.proposal.slope.T * self.space.lengths) ** 2)
-        return float(self._score_noise / np.float64(self._variation) + EPSILON * terms / self._slope[0] ** 2)
+        return float(
+            self._score_noise / np.float64(self._variation) + EPSILON * terms / self._slope[0] ** 2
+        )
 
-    def _distance(self, gap: float, of_slope: float, rounding: Array, violation: float) -> float | None:
+    def _distance(
+        self, gap: float, of_slope: float, rounding: Array, violation: float
+    ) -> float | None:
         """A bound on ‖w - w*‖ / ‖w‖, with what rounding and a violation could hide from the gap."""
         problem, norm = self.problem, self.problem.norm
         least = problem.curvature[norm].min() if norm.size else 0.0

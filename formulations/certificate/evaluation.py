@@ -67,7 +67,9 @@ class Evaluation:
         if model.slope in given:
             if model.X.kernel or not isinstance(decision, Hyperplane):
                 raise NotApplicable("With a nonlinear kernel, w has no entries to change.")
-            decision = replace(decision, w=new, level=decision.level + decision.centre @ (new - old))
+            decision = replace(
+                decision, w=new, level=decision.level + decision.centre @ (new - old)
+            )
         decision = decision.moved(values[model.intercept] - self.values[model.intercept], 1)
         point = replace(self, values=values, decision=decision, f=decision(model.X.array))
         return point, float(np.linalg.norm(new - old) / max(np.linalg.norm(old), TINY))
@@ -79,7 +81,9 @@ class Evaluation:
         if isinstance(node, cp.Variable):
             value = self.values[node]
             size, unit = np.abs(value), self.units.get(node)
-            return value, np.maximum(size, size.max() / min(size.size, MOST_UNITS) if unit is None else unit)
+            return value, np.maximum(
+                size, size.max() / min(size.size, MOST_UNITS) if unit is None else unit
+            )
         if isinstance(node, api.Leaf):
             return node.value, abs(node.value)
         for form, number in self.known:
@@ -113,7 +117,9 @@ class Evaluation:
         if not isinstance(node, api.AddExpression):
             return None
         levels = [k for k, term in enumerate(node.args) if bare(term) is model.intercept]
-        tables = [(k, t) for k, term in enumerate(node.args) if (t := model.scored(term)) is not None]
+        tables = [
+            (k, t) for k, term in enumerate(node.args) if (t := model.scored(term)) is not None
+        ]
         if not (levels and tables):
             return None
         value, size = self._decisions(tables[0][1])

@@ -60,12 +60,16 @@ def certify(forms: Forms, proposal: Proposal) -> tuple[Certificate, Evaluation]:
         else:
             violation, gap = point.violation(), point.gap(bound, size)
     if isinstance(space := proposal.space, Span):
-        scores = np.abs(proposal.x[: forms.problem.scores] + proposal.values[forms.problem.intercept].sum())
+        scores = np.abs(
+            proposal.x[: forms.problem.scores] + proposal.values[forms.problem.intercept].sum()
+        )
         noise = EPSILON / NOISE_MARGIN * space.terms(proposal.slope)
         violation = np.max([violation, np.max(noise / np.maximum(scores, unit_of(forms)))])
     basis += SEARCHED * (proposal.fixed is not None)
     violation, gap = np.max([violation, found.violation]), np.max([gap, found.gap])
-    return replace(found, violation=float(violation), gap=float(gap), basis=basis, bound=bound), point
+    return replace(
+        found, violation=float(violation), gap=float(gap), basis=basis, bound=bound
+    ), point
 
 
 def _evaluation(forms: Forms, proposal: Proposal) -> Evaluation:

@@ -41,7 +41,9 @@ def _admitted(program: Statement, item: N) -> N:
 
     def rule(node: Node) -> cp.Expression | None:
         if not isinstance(node, Node):
-            raise NotApplicable("A row cannot hold a problem of its own, as partial_optimize makes.")
+            raise NotApplicable(
+                "A row cannot hold a problem of its own, as partial_optimize makes."
+            )
         if isinstance(node, cp.Variable):
             _require_own(program, node)
         if type(node) is not cp.Constant:

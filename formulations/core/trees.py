@@ -110,7 +110,9 @@ def terms(expression: cp.Expression) -> tuple[list[tuple[float, cp.Expression]],
             stack.append((-factor, node.args[0]))
         elif isinstance(node, multiply | DivExpression) and node.args[1].is_constant():
             number = np.asarray(node.args[1].value).item()
-            stack.append((factor * number ** (1 if isinstance(node, multiply) else -1), node.args[0]))
+            stack.append(
+                (factor * number ** (1 if isinstance(node, multiply) else -1), node.args[0])
+            )
         elif isinstance(node, multiply) and node.args[0].is_constant():
             stack.append((factor * np.asarray(node.args[0].value).item(), node.args[1]))
         else:

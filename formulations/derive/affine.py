@@ -16,8 +16,10 @@ import scipy.sparse as sp
 
 from formulations.core import cvxpy_api as api
 from formulations.core.inputs import Array, Matrix, dense
-from formulations.derive.standard import sparse
+from formulations.derive.standard import snapped, sparse
 
+# A sum of coefficients below this share of its terms has cancelled, as centred weights do.
+CANCELLED = 1e-14
 # Atoms that only select, repeat and reorder the entries of their arguments.
 REARRANGING = (
     *(api.index, api.special_index, api.reshape, api.transpose, api.broadcast_to, api.Promote),
@@ -79,7 +81,9 @@ class Affine:
     def repeated(self, size: int) -> Affine:
         """A scalar, so many times over."""
         blocks = {
-            key: Block(np.tile(values, size), np.arange(size).repeat(len(values)), np.tile(at, size))
+            key: Block(
+                np.tile(values, size), np.arange(size).repeat(len(values)), np.tile(at, size)
+            )
             for key, (values, _, at) in self.blocks.items()
         }
         return Affine(np.full(size, self.constant[0]), blocks)
@@ -89,18 +93,26 @@ class Affine:
         blocks = {}
         for key, (values, _, columns) in self.blocks.items():
             if len(columns) > 1 and not (columns[1:] > columns[:-1]).all():
-                values = np.bincount(columns - key, values)
+                if columns.max() == key:
+                    sums, sizes = values.sum(keepdims=True), np.abs(values).sum()
+                else:
+                    sums, sizes = (np.bincount(columns - key, v) for v in (values, np.abs(values)))
+                values = snapped(sums, CANCELLED * sizes)
                 columns = key + np.arange(len(values))
             blocks[key] = Block(values, np.zeros(len(values), int), columns)
         return Affine(self.constant.sum(keepdims=True), blocks)
 
     def mapped(self, matrix: Matrix) -> Affine:
         """``matrix @ self``."""
-        matrix = sp.csr_array(matrix)
-        blocks = {
-            key: _block(matrix @ _matrix(block._replace(columns=block.columns - key), self.size), key)
-            for key, block in self.blocks.items()
-        }
+        matrix, blocks = sp.csr_array(matrix), {}
+        for key, block in self.blocks.items():
+            part = _matrix(block._replace(columns=block.columns - key), self.size)
+            product = matrix @ part
+            if part.shape[1] == 1:  # A scalar, such as the intercept, that was in many entries.
+                product = sp.coo_array(
+                    snapped(product.toarray(), CANCELLED * (abs(matrix) @ abs(part)).toarray())
+                )
+            blocks[key] = _block(product, key)
         return Affine(matrix @ self.constant, blocks)
 
     def taken(self, positions: Array) -> Affine:
@@ -170,7 +182,10 @@ def applied(atom: api.AffAtom, args: list[Affine | None]) -> Affine:
             return stack(parts).taken(np.ravel(atom.numeric(numbers), "F").astype(int))
         if atom.size == 1:
             return parts[0].total()
-    at_zero = [node.value if arg is None else np.zeros(node.shape) for arg, node in zip(args, atom.args, strict=True)]
+    at_zero = [
+        node.value if arg is None else np.zeros(node.shape)
+        for arg, node in zip(args, atom.args, strict=True)
+    ]
     start = Affine(dense(atom.numeric(at_zero)).astype(float).ravel("F"), {})
     matrices = zip(args, api.jacobians(atom), strict=False)
     return sum((arg.mapped(matrix) for arg, matrix in matrices if arg is not None), start)

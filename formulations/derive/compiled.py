@@ -56,7 +56,9 @@ class Compiled(Lowering):
                     "it with real variables and ordinary constraints."
                 ) from None
             except Exception as error:
-                raise NotApplicable(f"The row {row.title} could not be compiled: {error}") from error
+                raise NotApplicable(
+                    f"The row {row.title} could not be compiled: {error}"
+                ) from error
         self.problem = self.finish()
         numbers = self.problem.A.data, self.problem.b, self.problem.c, self.problem.P.data
         if not all(np.isfinite(part.sum()) for part in numbers):
@@ -142,7 +144,9 @@ class CompiledPrimal(Compiled):
         if (table := model.scored(node)) is not None:
             return self._scores[id(table)]
         if type(node) is api.MulExpression and node.args[1] is model.slope and node.ndim == 1:
-            if model.slope.ndim == 1 and (found := as_scaled_rows(node.args[0].value, model.X.array)):
+            if model.slope.ndim == 1 and (
+                found := as_scaled_rows(node.args[0].value, model.X.array)
+            ):
                 return self._scores[id(model.X)].taken(found[0]) * found[1]
         return None
 
@@ -191,15 +195,22 @@ class CompiledDual(Compiled):
         if self.expansion is None:
             self.tables, self.expansion = tables, a
             self.slope = self.new(1 if X.kernel else X.shape[1] * self.outputs)
-        elif list(map(id, tables)) != list(map(id, self.tables)) or a.size != self.expansion.size:
-            return None
-        elif (rest := a - self.expansion).constant.any() or rest.entries.values.any():
+        elif (
+            list(map(id, tables)) != list(map(id, self.tables))
+            or a.size != self.expansion.size
+            or (rest := a - self.expansion).constant.any()
+            or rest.entries.values.any()
+        ):
             return None
         return Affine.of(self.slope)
 
     def special(self, node: cp.Expression) -> Affine | None:
         X = self.model.X
-        if type(node) is not api.MulExpression or X.kernel or node.size != X.shape[1] * self.outputs:
+        if (
+            type(node) is not api.MulExpression
+            or X.kernel
+            or node.size != X.shape[1] * self.outputs
+        ):
             return None
         left, right = node.args
         if isinstance(left, api.transpose) and left.args[0] is X:

@@ -72,7 +72,9 @@ class ConicDual:
         # A substituted x is -(c + Aᵀz)/P, and its square joins the objective.
         chosen, scale = substituted[A.col], np.where(substituted, primal.curvature, np.inf) ** -0.5
         shape = size, width
-        root = sparse((A.data * scale[A.col])[chosen], position[A.row[chosen]], A.col[chosen], shape)
+        root = sparse(
+            (A.data * scale[A.col])[chosen], position[A.row[chosen]], A.col[chosen], shape
+        )
         shift = primal.c * scale
         squares = _outer(root, primal.column_counts[substituted].max(initial=0))
         quadratic = sparse(

@@ -16,7 +16,7 @@ from formulations.derive.conic_dual import ConicDual
 from formulations.derive.convexify import convex_form, is_convex
 from formulations.derive.hinges import ALIKE, Hinges, multiple_of
 from formulations.derive.separable import Separable
-from formulations.derive.standard import Standard, no_columns, sparse
+from formulations.derive.standard import OF_THE_MATRIX, Standard, no_columns, sparse
 from formulations.derive.substitution import Substitution
 from formulations.errors import NotConvex
 
@@ -73,6 +73,12 @@ class Forms:
     def separable(self) -> Separable | None:
         return self.hinges and Separable.find(self.hinges)
 
+    def follow(self, earlier: "Forms") -> None:
+        """Reuse the analysis of the step before on a path, if the rows have the same structure."""
+        if self.problem.has_rows_like(earlier.problem):
+            self.problem.adopt(earlier.problem, "bounds", *OF_THE_MATRIX)
+            self.hinges = earlier.hinges and replace(earlier.hinges, problem=self.problem)
+
     def with_problem(self, problem: Standard) -> "Forms":
         """The forms of a variant of the problem, which is posed to learn why the program fails."""
         variant = copy(self)
@@ -94,7 +100,9 @@ class Forms:
             x[problem.intercept] -= scores[-1]
             if scores[-1].any():
                 scores[:-1] += scores[-1]
-        return self._substitution.restore(*(self.crossing.restore(x, z) if self.crossing else (x, z)))
+        return self._substitution.restore(
+            *(self.crossing.restore(x, z) if self.crossing else (x, z))
+        )
 
 
 class Crossing:
@@ -127,7 +135,9 @@ class Crossing:
             along = np.abs(lengths - multiples**2 * (total @ total)) < ALIKE * lengths
             along[:scores] = along[cones.linear :] = False
             rows = np.flatnonzero(along)
-            pure = rows[(stated.row_counts[rows] == np.count_nonzero(total)) & (stated.b[rows] == 0)]
+            pure = rows[
+                (stated.row_counts[rows] == np.count_nonzero(total)) & (stated.b[rows] == 0)
+            ]
             if (pure < cones.zero).any() or len(set(np.sign(multiples[pure]))) == 2:
                 self._merged.append((pure, multiples[pure]))
                 kept[pure[1:]], factors[pure[0]] = False, 1 / multiples[pure[0]]
@@ -153,7 +163,9 @@ class Crossing:
             slope=slope,
             norm=slope,
             only_norm=dual.model.X.kernel is not None,
-            intercept=np.searchsorted(self._rows[:zero], balances) if len(balances) == K else no_columns(),
+            intercept=np.searchsorted(self._rows[:zero], balances)
+            if len(balances) == K
+            else no_columns(),
         )
 
     def rows_of(self, columns: Array) -> Array:

@@ -76,15 +76,17 @@ class Hinges:
         push, whose = A.data[others] / scale[hinge], observation[hinge]
         owner = np.full(len(problem.c), -1)
         owner[column] = whose
+        is_used = owner >= 0
         owner[column[owner[column] != whose]] = owner[problem.intercept] = owner[problem.slope] = -1
         private = owner >= 0
         is_private = private[column]
         common, own = np.flatnonzero(~is_private), np.flatnonzero(is_private)
-        shared = np.flatnonzero(np.bincount(column[common]))
+        shared = np.flatnonzero(is_used & ~private)
         if len(shared) > MAX_SHARED:
             return None
         pushes = np.zeros((count, len(shared)), order="F")
-        pushes[hinge[common], np.searchsorted(shared, column[common])] = push[common]
+        place = np.searchsorted(shared, column[common]) if len(shared) > 1 else 0
+        pushes[hinge[common], place] = push[common]
 
         # Slack rests at a bound, or at zero if it has only a square.
         hinge, column, push = hinge[own], column[own], push[own]
@@ -149,7 +151,7 @@ class Hinges:
 
     def movement(self, x: Array) -> Array:
         """The part of each shortfall that depends on x."""
-        return self.pushes @ x[self.shared] - self.sign * self.each(x)
+        return np.dot(self.pushes, x[self.shared]) - self.sign * self.each(x)
 
     def usage(self, rows: Array) -> Array:
         """How much of each of these rows a unit of each hinge's slack takes up."""

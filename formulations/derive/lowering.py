@@ -174,7 +174,9 @@ class Lowering:
             (left, right), kind = row.args, "zero" if isinstance(row, api.Equality) else "nonneg"
             most = self.value(right).broadcast(right.shape, row.shape)
             branches = None if left.is_constant() else self._branches(left)
-            sides = (side.broadcast(left.shape, row.shape) for side in branches or [self.value(left)])
+            sides = (
+                side.broadcast(left.shape, row.shape) for side in branches or [self.value(left)]
+            )
             return [self.require(kind, side - most) for side in sides]  # type: ignore[arg-type]
         if type(row) not in (cp.Zero, cp.NonNeg, cp.SOC, cp.PSD, cp.ExpCone, cp.PowCone3D):
             if (simpler := api.simpler_cones(row)) is None:
@@ -270,7 +272,9 @@ class Lowering:
         height, blocks = 0, [Block(np.zeros(0), np.arange(0), np.arange(0))]
         for segment in self.segments:
             segment.first, height = height, height + segment.excess.size
-            blocks += [b._replace(rows=b.rows + segment.first) for b in segment.excess.blocks.values()]
+            blocks += [
+                b._replace(rows=b.rows + segment.first) for b in segment.excess.blocks.values()
+            ]
         b = np.concatenate([segment.excess.constant for segment in self.segments])
         A = _assembled(blocks, (height, self.width))
         P = _assembled([blocks[0], *self._quadratic], (self.width, self.width))

@@ -37,14 +37,20 @@ def _equal(first: Matrix, second: Matrix) -> bool:
     return bool((abs(first - second) - 4 * np.finfo(float).eps * abs(first)).max() <= 0)
 
 
-def as_own_form(B: Matrix, matrix: Matrix, C: Matrix, K: Array) -> tuple[float, float, Array] | None:
+def as_own_form(
+    B: Matrix, matrix: Matrix, C: Matrix, K: Array
+) -> tuple[float, float, Array] | None:
     """Write (Bx)ᵀ·matrix·(Bx) as κ aᵀKa + τ (Σa)² + Σ dⱼxⱼ², where a = Cx. Gives κ > 0, τ and d."""
     H = dense(B.T @ (B.T @ matrix).T)
     total = C.sum(axis=0)
     own, balance = C.T @ (C.T @ K).T, np.outer(total, total)
     rounding = SAME * np.abs(H).max()
     everywhere, off_diagonal = np.ones(H.shape, bool), ~np.eye(len(H), dtype=bool)
-    for parts, entries in ([own], everywhere), ([own], off_diagonal), ([own, balance], off_diagonal):
+    for parts, entries in (
+        ([own], everywhere),
+        ([own], off_diagonal),
+        ([own, balance], off_diagonal),
+    ):
         design = np.column_stack([part[entries] for part in parts])
         sizes = np.abs(design).max(axis=0) + np.finfo(float).tiny
         weights = np.linalg.lstsq(design / sizes, H[entries])[0] / sizes

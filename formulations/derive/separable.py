@@ -134,9 +134,14 @@ class Separable:
     @cached_property
     def is_plain(self) -> bool:
         """Whether the hinges at one level, and any budget on them, are all the rows there are."""
-        hinges, count = self.hinges, np.count_nonzero(self.others & (self.hinges.problem.row_counts > 0))
+        hinges, count = (
+            self.hinges,
+            np.count_nonzero(self.others & (self.hinges.problem.row_counts > 0)),
+        )
         is_all_alike = hinges.is_soft.all() or not hinges.is_soft.any()
-        return bool(self.level and len(hinges.shared) == 1 and is_all_alike) and count == len(self.budgets)
+        return bool(self.level and len(hinges.shared) == 1 and is_all_alike) and count == len(
+            self.budgets
+        )
 
     @cached_property
     def sides(self) -> tuple[float, float]:

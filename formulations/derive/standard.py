@@ -16,6 +16,10 @@ from formulations.derive.cones import Cones
 ROUNDING = 4 * np.finfo(float).eps
 # A long sum can lose that share again for every so many terms.
 TERMS_PER_ROUNDING = 32
+# A row with more entries than this is neither a bound nor a hinge.
+LONG_SUM = 32
+# What a standard form works out from A alone.
+OF_THE_MATRIX = ("sizes", "row_counts", "column_counts", "row_rounding", "column_rounding")
 
 
 def no_columns() -> Array:
@@ -155,7 +159,9 @@ class Standard:
             bounds = Bounds(np.full(width, -1), np.zeros(width), np.full(width, side * np.inf))
             bounds.row[columns] = rows
             order: Array | slice = slice(None)
-            if (bounds.row[columns] != rows).any():  # Of several bounds, the last one written stays.
+            if (
+                bounds.row[columns] != rows
+            ).any():  # Of several bounds, the last one written stays.
                 order = np.argsort(-side * values, kind="stable")
             for target, source in zip(bounds, (rows, coefficients, values), strict=True):
                 target[columns[order]] = source[order]
@@ -185,9 +191,20 @@ class Standard:
         terms = self.times(np.abs(origin), of_sizes=True) + np.abs(self.b)
         b = snapped(self.b - self.times(origin), self.row_rounding * terms)
         moved = replace(self, c=self.c + self.P @ origin, b=b, offset=self.objective(origin))
-        of_A = ("sizes", "row_counts", "column_counts", "row_rounding", "column_rounding")
-        vars(moved).update({name: vars(self)[name] for name in of_A if name in vars(self)})
+        moved.adopt(self, "curvature", "is_separable", *OF_THE_MATRIX)
         return moved
+
+    def adopt(self, other: Standard, *names: str) -> None:
+        """Take over what another problem has already worked out, where that holds here too."""
+        vars(self).update({name: vars(other)[name] for name in names if name in vars(other)})
+
+    def has_rows_like(self, other: Standard) -> bool:
+        """Whether the two differ only in the size of their costs, and in the limits on long sums."""
+        pairs = [(self.A.data, other.A.data), *zip(self.A.coords, other.A.coords, strict=True)]
+        pairs += [(self.c > 0, other.c > 0), (self.P.row, other.P.row)]
+        if self.cones != other.cones or not all(np.array_equal(*pair) for pair in pairs):
+            return False
+        return bool((other.row_counts[self.b != other.b] > LONG_SUM).all())
 
     def with_rows(self, rows: Array, cones: Cones) -> Standard:
         """The problem with only these rows, in this order."""
@@ -234,13 +251,14 @@ class Standard:
         for output, intercept in enumerate(self.intercept):
             move, centre = np.zeros(len(self.c)), self.scores - K + output
             move[output:centre:K], move[intercept] = 1, -1
-            left, c = self.times(move), problem.c.copy()
-            c[centre] = snapped(c @ move, self.column_rounding[intercept] * np.abs(c * move).sum())
+            left, costs = self.times(move), np.append(self.c[output:centre:K], -self.c[intercept])
+            cost = snapped(costs.sum(), ROUNDING * np.log2(len(costs)) * np.abs(costs).sum())
             if (rows := np.flatnonzero(left)).size:
                 rounding = self.row_rounding * self.times(np.abs(move), of_sizes=True)
                 rows = rows[np.abs(left[rows]) > rounding[rows]]
-            if rows.size or c[centre]:
-                A, columns = problem.A, np.full(len(rows), centre)
+            if rows.size or cost:
+                A, columns, c = problem.A, np.full(len(rows), centre), problem.c.copy()
+                c[centre] = cost
                 entries = np.r_[A.data, left[rows]], np.r_[A.row, rows], np.r_[A.col, columns]
                 problem = replace(problem, A=sparse(*entries, A.shape), c=c)
         return problem

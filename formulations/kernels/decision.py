@@ -59,7 +59,9 @@ class Expansion:
 
     def __call__(self, X: Matrix) -> Array:
         K = KernelMatrix(self.kernel, X, self.points)
-        return self.b + np.transpose([*map(K.times, self.coefficients.T)] if self.b.ndim else K.times(self.coefficients))
+        return self.b + np.transpose(
+            [*map(K.times, self.coefficients.T)] if self.b.ndim else K.times(self.coefficients)
+        )
 
     def moved(self, shift: float, factor: float) -> Self:
         """(f + shift) × factor."""

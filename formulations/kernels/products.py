@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -25,10 +25,14 @@ SINGLE_DIGITS, DOUBLE_DIGITS = 20, 150
 MOST_FAR = 0.05
 # The centre of the rows is the median of about this many.
 CENTRE_SAMPLE = 256
+# The strips of a product are shared among threads in this many groups.
+GROUPS = 32
 # So many products are kept for reuse.
 REMEMBERED = 8
 
 ALL = slice(None)
+Part = TypeVar("Part")
+Result = TypeVar("Result")
 
 
 class KernelMatrix:
@@ -106,7 +110,7 @@ class KernelMatrix:
             np.maximum(tile, least, out=tile)
         return np.exp(tile, out=tile)
 
-    def _map(self, function: Callable[[slice], Any], parts: list[slice]) -> list[Any]:
+    def _map(self, function: Callable[[Part], Result], parts: list[Part]) -> list[Result]:
         """Apply ``function`` to strips of rows. A user's kernel is called from one thread."""
         with np.errstate(over="ignore", invalid="ignore"):  # In far rows, which are replaced.
             if is_mercer(self.kernel):
@@ -149,20 +153,42 @@ class KernelMatrix:
             return (self.whole @ a)[rows]
         if type(self.kernel) is Linear:
             return (self.A @ (a @ self.B))[rows]
-        rows, columns = np.arange(self.A.shape[0])[rows], np.flatnonzero(a)
-        left, right = self._operands(dtype)
+        columns, (left, right) = np.flatnonzero(a), self._operands(dtype)
         right, factors = right[columns], a[columns].astype(left.dtype)
         parts = [(part, right[part]) for part in strips(0, len(columns), TILE_COLUMNS)]
-        out = np.zeros(len(rows))
+        # Among the rows that are columns too, each tile below the diagonal serves for its mirror.
+        is_symmetric = rows is ALL and self.A is self.B and not self.far.size and len(parts) > 1
+        mirrored = len(columns) if is_symmetric else 0
+        rows = (
+            np.r_[columns, np.flatnonzero(a == 0)] if mirrored else np.arange(left.shape[0])[rows]
+        )
+        out, height = np.zeros(len(rows)), _height(len(columns))
 
-        def fill(strip: slice) -> None:
-            chosen = left[rows[strip]]
+        def fill(strip: slice) -> list[Array]:
+            chosen, mirrors = left[rows[strip]], [np.zeros(0)]
             for part, points in parts:
+                if strip.stop <= min(mirrored, part.start):
+                    break
                 tile = self._mended(self._tile(chosen, points), rows[strip], columns[part])
                 out[strip] += np.dot(tile, factors[part])
+                if part.stop <= strip.start < mirrored:
+                    mirrors.append(np.dot(factors[strip], tile))
+            return mirrors
 
-        self._map(fill, strips(0, len(rows) if parts else 0, _height(len(columns))))
-        return out
+        def fill_all(some: list[slice]) -> Array:
+            total = np.zeros(mirrored)
+            for strip in some:
+                above = np.concatenate(fill(strip))
+                total[: len(above)] += above
+            return total
+
+        every = strips(0, mirrored, height) + strips(mirrored, len(rows) if parts else 0, height)
+        groups = [every[first::GROUPS] for first in range(min(GROUPS, len(every)))]
+        above = sum(self._map(fill_all, groups))
+        if not mirrored:
+            return out
+        out[:mirrored] += above
+        return out[np.argsort(rows)]
 
     def remembered_times(self, a: Array) -> Array:
         """K @ a in float64. The last few are kept, as the certificate asks for a method's last."""

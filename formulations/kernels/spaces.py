@@ -90,7 +90,10 @@ class Columns:
 
     def scores(self, slope: Array) -> Array:
         if self._last is None or not np.array_equal(self._last[0], slope):
-            products = (table @ (slope[:, 0] if slope.shape[1] == 1 else slope) for table in (self.X, self.others))
+            products = (
+                table @ (slope[:, 0] if slope.shape[1] == 1 else slope)
+                for table in (self.X, self.others)
+            )
             self._last = slope.copy(), np.concatenate([*products]).ravel()
         return self._last[1]
 

@@ -95,7 +95,9 @@ def _cause(forms: Forms, job: Job) -> FormulationError | None:
             return _unbounded(forms, forms.convex.model.coefficients.variables())  # type: ignore[union-attr]
     elif names := conflict(forms, space, job):
         return _conflict_cause(forms, names, budgets, space, job)
-    if widens_margin(forms) and not (budgets and budgets.separable.is_plain and not problem.c.any()):
+    if widens_margin(forms) and not (
+        budgets and budgets.separable.is_plain and not problem.c.any()
+    ):
         try:
             costed = np.flatnonzero(problem.c if forms.crossing else [])
             flat = without_scores(problem).fixing(costed, np.zeros(len(costed)))
@@ -104,7 +106,9 @@ def _cause(forms: Forms, job: Job) -> FormulationError | None:
             return None
         return unbounded_margin(forms)
     if not forms.crossing and (moving := runaway(forms, space, job)) is not None:
-        columns = {getattr(forms.convex.model, "slope", None): problem.slope} | forms.compiled.columns
+        columns = {
+            getattr(forms.convex.model, "slope", None): problem.slope
+        } | forms.compiled.columns
         found = (v for v in forms.convex.variables if v in columns)
         return _unbounded(forms, [v for v in found if moving[columns[v]].any()])
     return None
@@ -122,9 +126,13 @@ def _unbounded(forms: Forms, variables: list) -> Unbounded:
     )
 
 
-def _infeasible(forms: Forms, names: list[str], remedy: str, least: float | None = None) -> Infeasible:
+def _infeasible(
+    forms: Forms, names: list[str], remedy: str, least: float | None = None
+) -> Infeasible:
     titles = ", ".join(map(forms.compiled.title_of, names))
-    return Infeasible(f"No classifier satisfies these rows together: {titles}. {remedy}", names, least)
+    return Infeasible(
+        f"No classifier satisfies these rows together: {titles}. {remedy}", names, least
+    )
 
 
 def _too_little_slack(

@@ -44,7 +44,9 @@ class Margin:
 class Reading:
     """Each property gives a quantity, or raises `NotApplicable` with the rows that rule it out."""
 
-    def __init__(self, forms: Forms, proposal: Proposal, point: Evaluation, covers_norm: bool) -> None:
+    def __init__(
+        self, forms: Forms, proposal: Proposal, point: Evaluation, covers_norm: bool
+    ) -> None:
         self.covers_norm = covers_norm
         self.forms, self.proposal, self.point = forms, proposal, point
         self.problem, self.data = forms.problem, forms.data
@@ -313,7 +315,12 @@ class Reading:
 
     @property
     def cost(self) -> float:
-        eps, hinges, separable, weights = self.eps, self.forms.hinges, self.forms.separable, self.data.weights
+        eps, hinges, separable, weights = (
+            self.eps,
+            self.forms.hinges,
+            self.forms.separable,
+            self.data.weights,
+        )
         assert hinges is not None
         refusal = "Slack has no single price per unit, so no cost gives this classifier"
         if hinges.is_squared:

@@ -13,14 +13,14 @@ from formulations.derive.standard import ROUNDING, snapped
 # A shortfall below this share of the margin is error and not slack.
 NO_SLACK = 1e-9
 # A multiplier within this share of its cap is at the cap.
-UNPAID = 1e-6
+PAID = 1e-12
 
 
 def shortfalls(hinges: Hinges, point: Proposal) -> tuple[Array, Array]:
     """Each hinge's shortfall at the proposal's origin, and what the rest of the point adds."""
     if point.origin is None:
         return hinges.level, hinges.movement(point.x)
-    coarse = hinges.level + hinges.pushes @ point.origin[hinges.shared]
+    coarse = hinges.level + np.dot(hinges.pushes, point.origin[hinges.shared])
     return snapped(coarse, ROUNDING * np.abs(hinges.level)), hinges.movement(point.x)
 
 
@@ -34,26 +34,28 @@ def completed(hinges: Hinges, point: Proposal) -> Proposal:
     parts = [(z, curving + problem.c)] if held is None else [(z, curving), (held, problem.c)]
     parts = [(multipliers, start + problem.adjoint(multipliers)) for multipliers, start in parts]
 
-    # A hinge has slack only if its multiplier pays the slack's whole price. Any other shortfall is
-    # the method's error, and is left for the certificate to see.
-    unpaid = sum(gradient for _, gradient in parts)[hinges.slack] * hinges.stretch
-    is_paid = unpaid <= UNPAID * point.multipliers[hinges.row] * hinges.scale
-    is_short = is_paid & (coarse + fine > 0)
+    # Where a multiplier leaves part of the slack's price unpaid, the slack's bound pays it, and a
+    # tiny shortfall is the method's error. That is left for the certificate to see.
     soft = slice(None) if hinges.is_soft.all() else hinges.is_soft
     columns, stretch = hinges.slack[soft], hinges.stretch[soft]
+    unpaid = sum(gradient[columns] for _, gradient in parts) * stretch
+    is_unpaid = unpaid > PAID * (point.multipliers[hinges.row] * hinges.scale)[soft]
+    shortfall = (coarse + fine)[soft]
+    stretch = stretch * (shortfall > is_unpaid * (NO_SLACK * np.abs(hinges.level).max()))
     if origin is None:
         x += hinges.rest
-        x[columns] += stretch * ((coarse + fine) * is_short)[soft]
+        x[columns] += stretch * shortfall
     else:
         origin = origin + hinges.rest
-        origin[columns] += stretch * (coarse * is_short)[soft]
-        x[columns] = stretch * (fine * is_short)[soft]
+        origin[columns] += stretch * coarse[soft]
+        x[columns] = stretch * fine[soft]
     point = replace(point, x=x, origin=origin, z=z, held=held)
 
+    values = point.values.copy()
+    values[columns[is_unpaid]] = hinges.rest[columns[is_unpaid]]
+    values[: problem.scores] = values[problem.slope] = np.nan
     for bounds in problem.bounds:
-        at_bound = point.values == bounds.value
-        at_bound[: problem.scores] = at_bound[problem.slope] = False
-        at = np.flatnonzero(at_bound)
+        at = np.flatnonzero(values == bounds.value)
         for multipliers, gradient in parts:
             multipliers[bounds.row[at]] -= gradient[at] / bounds.coefficient[at]
             gradient[at] = 0

@@ -102,12 +102,20 @@ def conflict(forms: Forms, space: Columns | None, job: Job) -> list[str] | None:
     """The names of stated rows that contradict each other, none of which can be spared."""
     compiled = forms.compiled
     problem = compiled.problem if forms.crossing else forms.problem
-    counted = [row.name for row in compiled.program.constraint_rows if row not in compiled.multipliers]
-    terms = [row.name for row in compiled.program.rows if row not in compiled.program.constraint_rows]
-    names = [name for name in compiled.owners_of(np.ones(len(problem.b), bool)) if name not in terms]
+    counted = [
+        row.name for row in compiled.program.constraint_rows if row not in compiled.multipliers
+    ]
+    terms = [
+        row.name for row in compiled.program.rows if row not in compiled.program.constraint_rows
+    ]
+    names = [
+        name for name in compiled.owners_of(np.ones(len(problem.b), bool)) if name not in terms
+    ]
 
     def conflicts(some: list[str]) -> bool:
-        counts = (count for name, count in zip(counted, problem.counts, strict=True) if name in some)
+        counts = (
+            count for name, count in zip(counted, problem.counts, strict=True) if name in some
+        )
         posed = replace(problem, counts=tuple(counts))
         return is_infeasible(forms, posed, compiled.rows_of(*some, *terms), space, job)
 

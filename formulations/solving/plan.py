@@ -7,7 +7,7 @@ certificate keeps it from costing anything else.
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 from tqdm import tqdm
@@ -29,7 +29,6 @@ from formulations.solving.conic.whole import solve_whole
 from formulations.solving.kernel.path import can_decompose, solve_by_decomposition
 from formulations.solving.linear.merging import can_merge, solve_merged
 from formulations.solving.linear.rotation import can_rotate, solve_rotated
-from formulations.solving.ties import with_middle_intercept
 
 Method = Callable[[], Proposal]
 
@@ -61,27 +60,32 @@ class Plan:
 
     def __init__(self, forms: Forms, job: Job) -> None:
         self.forms, self.job = forms, replace(job, observations=forms.data.n)
-        self.tables, self.note = forms.compiled.tables, ""
+        self.tables = forms.compiled.tables
+        self._spaces = job.memory.setdefault("spaces", {})  # The steps of a path share them.
         self.kernel = self.tables[0].kernel
 
-    @cached_property
+    @property
     def columns(self) -> Columns:
-        key = (*map(id, self.tables), self.forms.problem.intercept.size)
-        if self.job.memory.get("tables") != key:
-            space = Columns.of(self.tables, self.forms.data.weights, bool(key[-1]))
-            self.job.memory.update(tables=key, columns=space)
-        return self.job.memory["columns"]
+        if "columns" not in self._spaces:
+            centred = bool(self.forms.problem.intercept.size)
+            self._spaces["columns"] = Columns.of(self.tables, self.forms.data.weights, centred)
+        return self._spaces["columns"]
 
-    @cached_property
+    @property
     def span(self) -> Span:
         assert self.kernel is not None
-        rows = stacked(self.tables)
-        if not is_mercer(self.kernel) and "columns" not in vars(self):
-            stride = -(-rows.shape[0] // CHECKED_ROWS)
-            gram(self.kernel, rows[::stride])
-            if stride > 1:
-                self.note = f"; the kernel was checked to be semidefinite on one row in {stride}"
-        return Span(self.kernel, rows)
+        if "span" not in self._spaces:
+            rows = stacked(self.tables)
+            if not is_mercer(self.kernel) and "columns" not in self._spaces:
+                stride = self._spaces["stride"] = -(-rows.shape[0] // CHECKED_ROWS)
+                gram(self.kernel, rows[::stride])
+            self._spaces["span"] = Span(self.kernel, rows)
+        return self._spaces["span"]
+
+    @property
+    def note(self) -> str:
+        stride = self._spaces.get("stride", 1)
+        return f"; the kernel was checked to be semidefinite on one row in {stride}" * (stride > 1)
 
     def methods(self) -> Iterator[Method]:
         forms, job, data = self.forms, self.job, self.forms.data
@@ -109,7 +113,9 @@ class Plan:
             whole.insert(int(space.width <= 2 * data.n), partial(solve_rotated, forms, space, job))
         if isinstance(space.features, Factor) and not (dual_first or forms.problem.discrete.size):
             is_quicker = space.width > WIDE and forms.problem.is_quadratic_program
-            if is_quicker or data.n <= 2 * SMALL_DUAL:  # Beyond that it takes minutes to fail alike.
+            if (
+                is_quicker or data.n <= 2 * SMALL_DUAL
+            ):  # Beyond that it takes minutes to fail alike.
                 whole.insert(int(not is_quicker), partial(solve_whole, forms, space, as_dual))
         yield from whole
 
@@ -121,10 +127,15 @@ class Plan:
             try:
                 if (method := next(methods, None)) is None:
                     break
-                for candidate in self._readings(method()):
+                for reading in self._in_the_span(method()):
+                    candidate = with_scores(self.forms.problem, reading)
                     certificate, point = certify(self.forms, candidate)
                     if certificate.passed:
-                        return candidate, replace(certificate, basis=certificate.basis + self.note), point
+                        return (
+                            candidate,
+                            replace(certificate, basis=certificate.basis + self.note),
+                            point,
+                        )
                 failure = NotCertified(_shortfall(candidate, certificate))
                 self.job.trace[-1].status += "; not certified"
             except (OutOfTime, Abandoned):
@@ -135,15 +146,6 @@ class Plan:
                 is_relaxed = self.forms.separable is not None and not self.forms.separable.is_plain
                 failure = error if is_relaxed else failure or error
         raise failure or AssertionError("Every problem has a method.")
-
-    def _readings(self, found: Proposal) -> Iterator[Proposal]:
-        """The proposal in the forms to try: with the middle intercept first, then as it came."""
-        forms = self.forms
-        for reading in self._in_the_span(found):
-            reading = with_scores(forms.problem, reading)
-            if (middle := with_middle_intercept(forms, reading, self.job)) is not reading:
-                yield middle
-            yield reading
 
     def _in_the_span(self, found: Proposal) -> Iterator[Proposal]:
         """A slope in a factor of K as an expansion, so that it is judged by the kernel itself.

@@ -5,15 +5,15 @@ import pickle
 import cvxpy as cp
 import numpy as np
 import pytest
-from formulations.solving import plan
 from hypothesis import given
 from hypothesis import strategies as st
 
 import formulations as fm
 from formulations import edits
+from formulations.solving import plan
 from tests.margins.support import budgeted, close, costs, sample, tables
-from tests.thresholds import small_thresholds
 from tests.oracles.references import by_hand
+from tests.thresholds import small_thresholds
 
 X, y = sample()
 Z, POINT = (X[:, 0] > 0).astype(int), np.array([1.0, 3, 0])

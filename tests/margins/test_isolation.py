@@ -14,8 +14,8 @@ from joblib import Parallel, delayed
 
 import classicml as cm
 import formulations as fm
-from formulations.edits import Robust, Sign
 from formulations.core.inputs import dense
+from formulations.edits import Robust, Sign
 from tests.margins.support import SOLVERS, close, sample
 
 X, y = sample(n=500)

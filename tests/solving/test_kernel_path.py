@@ -12,13 +12,13 @@ from sklearn.svm import SVC
 import formulations as fm
 from formulations.core.limits import Job, OutOfTime
 from formulations.kernels import products as gram
+from formulations.kernels.products import KernelMatrix
+from formulations.margins import causes
+from formulations.solution import solved
 from formulations.solving import plan
+from formulations.solving.conic.solvers import installed_solvers
 from formulations.solving.kernel import faces, low_rank
 from formulations.solving.kernel import path as kernel_path
-from formulations.solution import solved
-from formulations.margins import causes
-from formulations.kernels.products import KernelMatrix
-from formulations.solving.conic.solvers import installed_solvers
 
 TILED = {"path.STORED_ROWS": 0, "products.TILE_ENTRIES": 256, "products.TILE_COLUMNS": 16}
 ITERATIVE = TILED | {"faces.SMALL_FACE": 4, "faces.ROWS_PER_STEP": 1, "low_rank.RANK": 8}

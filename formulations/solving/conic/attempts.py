@@ -118,7 +118,12 @@ def _best_attempt(problem: Standard, units: Units, job: Job, orders: int) -> Jud
         point, certificate = latest
         found.append(latest)
         is_close = certificate.objective_error <= CLOSE
-        if is_close and certificate.error > ACCURATE and orders > 1 and _is_outweighed(problem, point):
+        if (
+            is_close
+            and certificate.error > ACCURATE
+            and orders > 1
+            and _is_outweighed(problem, point)
+        ):
             found += _beyond_leading_multipliers(problem, conditioned, point, units, job, orders)
         if is_close and certificate.objective_error > EXACT and min(found, key=_error) is latest:
             found.append(_corrected(problem, conditioned, point, job))
@@ -180,7 +185,12 @@ def _is_outweighed(problem: Standard, point: Proposal) -> bool:
 
 
 def _beyond_leading_multipliers(
-    problem: Standard, conditioned: Conditioned, point: Proposal, units: Units, job: Job, orders: int
+    problem: Standard,
+    conditioned: Conditioned,
+    point: Proposal,
+    units: Units,
+    job: Job,
+    orders: int,
 ) -> list[Judged]:
     """Solve again with the rows of the leading multipliers as equations, and their costs paid.
 
@@ -210,6 +220,9 @@ def _beyond_leading_multipliers(
     back = np.argsort(order)
     held += 0 if found.held is None else found.held[back]
     found = replace(found, z=found.z[back], held=held)
+    added = replace(found, z=found.multipliers, held=None)  # One part is quicker, where it will do.
+    if (certificate := examine(problem, added)).error <= EXACT:
+        return [(added, certificate)]
     return [(found, examine(problem, found))]
 
 

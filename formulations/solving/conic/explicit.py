@@ -32,7 +32,9 @@ class Explicit:
         self.rows = np.arange(len(source.b)) if rows is None else np.flatnonzero(rows)
         kept = np.ones(len(source.c), bool) if columns is None else columns.copy()
         slope = np.arange(space.width * source.outputs)
-        is_bound = source.only_norm and bool(whole.column_counts[source.slope[0]] or source.c[source.slope[0]])
+        is_bound = source.only_norm and bool(
+            whole.column_counts[source.slope[0]] or source.c[source.slope[0]]
+        )
         is_same = not source.only_norm and len(source.slope) == len(slope)
         kept[: source.scores], kept[source.slope] = False, is_bound
         self.columns = np.flatnonzero(kept)
@@ -73,7 +75,9 @@ class Explicit:
         self._cone = slice(0)
         if is_bound:
             cones, inside = whole.cones, np.r_[position[source.slope], slope]
-            cone = sparse(-np.ones(len(inside)), np.arange(len(inside)), inside, (len(inside), width))
+            cone = sparse(
+                -np.ones(len(inside)), np.arange(len(inside)), inside, (len(inside), width)
+            )
             wider = replace(cones, soc=(len(inside), *cones.soc))
             self.problem = self.problem.inserting(cones.linear, cone, np.zeros(len(inside)), wider)
             self._cone = slice(cones.linear, cones.linear + len(inside))
@@ -83,10 +87,17 @@ class Explicit:
         source, space = self.source, self.space
         scored = np.flatnonzero(A.col < source.scores)
         scored = scored[A.col[scored] % source.outputs == output]
-        (rows, at), points = np.unique(A.row[scored], return_inverse=True), A.col[scored] // source.outputs
+        (rows, at), points = (
+            np.unique(A.row[scored], return_inverse=True),
+            A.col[scored] // source.outputs,
+        )
         per_row = space.X.nnz / space.X.shape[0] if sp.issparse(space.X) else space.width
         require_room(round(len(rows) * per_row) * source.outputs, "The whole program")
-        if len(rows) == len(scored) and points.max(initial=0) < space.X.shape[0] and not sp.issparse(space.X):
+        if (
+            len(rows) == len(scored)
+            and points.max(initial=0) < space.X.shape[0]
+            and not sp.issparse(space.X)
+        ):
             block, rows = space.X[points] * A.data[scored, None], A.row[scored]
         else:
             shape = len(rows), source.scores // source.outputs
@@ -101,7 +112,9 @@ class Explicit:
 
     def row_of(self, rows: Array) -> Array:
         """Where these rows of the source are in the problem."""
-        return np.delete(np.arange(len(self.problem.b)), self._cone)[np.searchsorted(self.rows, rows)]
+        return np.delete(np.arange(len(self.problem.b)), self._cone)[
+            np.searchsorted(self.rows, rows)
+        ]
 
     def restore(self, point: Proposal) -> Proposal:
         """A point of the problem as one of the source, with zero for all that was left out."""

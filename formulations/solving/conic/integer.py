@@ -116,7 +116,9 @@ def optimise_integers(whole_problem: Standard, units: Units, job: Job) -> Propos
 
     # The first choice rounds the relaxation, and keeps the largest entries of each count.
     whole = np.round(start.values[integers])
-    ranks = [np.argsort(np.argsort(-np.abs(start.values[at]))) < most for at, most in problem.counts]
+    ranks = [
+        np.argsort(np.argsort(-np.abs(start.values[at]))) < most for at, most in problem.counts
+    ]
     on = np.concatenate([np.zeros(0, bool), *ranks])
     best, best_value, seen = None, np.inf, set()
     while (choice := (*whole, *on)) not in seen:

@@ -69,7 +69,10 @@ def stationary(problem: Standard, active: Array, x: Array, z: Array) -> tuple[Ar
     system = sp.csc_array((data, at), shape=(size, size))
     slope = problem.slope[problem.curvature[problem.slope] > 0]
     solve = _eliminating(system, slope) if len(slope) >= WIDE_SLOPE else _solver(system)
-    target, unknowns = np.concatenate([-problem.c, problem.b[active]]), np.concatenate([x, z[active]])
+    target, unknowns = (
+        np.concatenate([-problem.c, problem.b[active]]),
+        np.concatenate([x, z[active]]),
+    )
     for _ in range(REFINEMENTS):
         unknowns = unknowns + solve(target - system @ unknowns + shift * unknowns)
     unknowns = np.where((np.abs(unknowns) > NOISE) & (np.abs(unknowns) < 1e60), unknowns, 0.0)
@@ -91,7 +94,9 @@ def _eliminating(system: sp.csc_array, first: Array) -> Callable[[Array], Array]
         return _solver(system)
     block = coupling[touched].toarray()
     update = sp.coo_array((block / pivots) @ block.T)
-    update = sp.coo_array((update.data, (touched[update.row], touched[update.col])), (len(rest),) * 2)
+    update = sp.coo_array(
+        (update.data, (touched[update.row], touched[update.col])), (len(rest),) * 2
+    )
     reduced = _solver((system[:, rest][rest] - update).tocsc())
 
     def solve(right: Array) -> Array:

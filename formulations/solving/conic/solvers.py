@@ -24,6 +24,8 @@ from formulations.kernels.features import pivoted_cholesky
 
 # Interior-point methods run to here, a little short of what float64 lets them reach.
 INTERIOR_TOLERANCE = 1e-10
+# On a quadratic program Clarabel can go further, which shows the active rows more clearly.
+QUADRATIC_GAP = 1e-13
 # First-order methods get (tolerance, iterations): enough to show the active set, then far more.
 FIRST_ORDER_EFFORT = ((1e-6, 10_000), (1e-9, 50_000))
 # A solver may stop and call a problem infeasible only on evidence this strong.
@@ -42,6 +44,8 @@ def _clarabel(clarabel: ModuleType, problem: Standard, job: Job, thorough: bool)
     settings = clarabel.DefaultSettings()
     chosen: dict[str, Any] = {"verbose": False, "time_limit": job.remaining()}
     chosen |= dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], INTERIOR_TOLERANCE)
+    if problem.is_quadratic_program:
+        chosen |= dict.fromkeys(["tol_gap_abs", "tol_gap_rel"], QUADRATIC_GAP)
     chosen |= dict.fromkeys(["tol_infeas_abs", "tol_infeas_rel"], INFEASIBILITY_TOLERANCE)
     for name, value in (chosen | job.options).items():
         if not hasattr(settings, name):
@@ -234,7 +238,9 @@ def _well_posed(problem: Standard) -> tuple[Standard, Array]:
         entries = np.r_[P.data, np.ones(len(columns))], np.r_[P.row, columns], np.r_[P.col, columns]
         problem = replace(problem, P=sparse(*entries, P.shape))
     if not kept.any():
-        problem = replace(problem, A=sp.coo_array((1, len(absent))), b=np.ones(1), cones=Cones(0, 1))
+        problem = replace(
+            problem, A=sp.coo_array((1, len(absent))), b=np.ones(1), cones=Cones(0, 1)
+        )
     elif not kept.all():
         problem = problem.only(kept)
     return problem, np.flatnonzero(kept)

@@ -76,7 +76,9 @@ class Tangents:
         bent = bends @ A
         by_cone = np.zeros(len(self.problem.cones.starts))
         by_cone[self.smooth] = weights
-        curved = sp.diags_array(diagonal * np.r_[np.zeros(problem.cones.linear), by_cone[self.cone_of]])
+        curved = sp.diags_array(
+            diagonal * np.r_[np.zeros(problem.cones.linear), by_cone[self.cone_of]]
+        )
         H = A.T @ curved @ A + bent.T @ sp.diags_array(weights) @ bent
         rows = sp.vstack([A[self.linear], normals @ A], "coo")
         b = np.r_[problem.b[self.linear], normals @ (problem.b - s) - g]

@@ -17,6 +17,7 @@ from formulations.solving.conic.attempts import NEARLY_FLAT, Units, optimise
 from formulations.solving.conic.conditioning import Frame
 from formulations.solving.conic.explicit import Explicit
 from formulations.solving.conic.integer import optimise_integers
+from formulations.solving.conic.ties import with_middle_intercept
 
 
 def solve_whole(forms: Forms, space: Columns | None, job: Job) -> Proposal:
@@ -31,7 +32,10 @@ def solve_whole(forms: Forms, space: Columns | None, job: Job) -> Proposal:
         slack, stretch = explicit.position[hinges.slack[soft]], hinges.stretch[soft]
         resting = flat_shortfall(forms)[soft]
     units = natural_units(forms, explicit.problem, slack, stretch, resting)
-    return explicit.restore(solve_explicit(explicit.problem, units, job))
+    point = solve_explicit(explicit.problem, units, job)
+    return explicit.restore(
+        with_middle_intercept(explicit.problem, point, hinges, explicit.position, job)
+    )
 
 
 def solve_explicit(problem: Standard, units: Units, job: Job) -> Proposal:
@@ -61,8 +65,8 @@ def flat_intercept(forms: Forms) -> float:
 def flat_shortfall(forms: Forms) -> Array:
     """Each hinge's shortfall under the `flat_intercept`."""
     assert forms.hinges is not None
-    level = forms.hinges.level
-    return snapped(level - forms.hinges.sign * flat_intercept(forms), 1e-12 * np.abs(level))
+    hinges, intercept = forms.hinges, flat_intercept(forms)
+    return snapped(hinges.level - hinges.sign * intercept, 1e-12 * abs(intercept))
 
 
 def flatness(forms: Forms, spread: Array) -> float:

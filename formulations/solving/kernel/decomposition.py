@@ -13,12 +13,13 @@ from formulations.errors import NotCertified
 from formulations.kernels.products import KernelMatrix
 from formulations.solving.kernel.examples import Examples
 from formulations.solving.kernel.faces import Faces
+from formulations.solving.kernel.low_rank import Operator
 from formulations.solving.kernel.newton import MAX_STEPS, Newton, is_balanced
 
 # The violation aimed for: below what counts as slack, and near rounding if products are cheap.
 ACCURATE, EXACT = 5e-10, 1e-13
-# It is at most this share of ‖w‖² over the sum of the free α, so that w is certified too.
-COVERED = 2e-9
+# The certificate covers w if the free rows add at most this share of ‖w‖² to the gap.
+COVERED = 3e-9
 # It is at least this many times the rounding error of a score.
 NOISE_MARGIN = 3.0
 # A violation that has stopped falling is left to the certificate once it is below this size, or
@@ -54,6 +55,8 @@ WARM_WIDTH = 0.03
 LEAST_LEAP = 1.5
 # On a large problem, the digits beyond `STALLED` are worth this many Newton steps a round.
 POLISHING_STEPS = 10
+# Up to this many rows, K serves as its own model.
+OWN_MODEL = 200
 MAX_ROUNDS = 50
 
 
@@ -63,15 +66,21 @@ class Decomposition:
     With residual = y - Ka, a is optimal when no row that can rise has a larger residual than a row
     that can fall. The excess is the *violation*; it is in units of the margin.
 
-    After `at_cost`, ``scores`` is Ka, computed afresh in float64. ``start`` is α at another cost.
+    After `at_cost`, ``scores`` is Ka, computed afresh in float64 by ``fresh``.
+    ``start`` is α at another cost.
     """
 
-    def __init__(self, K: KernelMatrix, data: Examples, job: Job, start: Array | None = None) -> None:
+    def __init__(
+        self, K: KernelMatrix, data: Examples, fresh: Operator, job: Job, start: Array | None = None
+    ) -> None:
+        self.fresh = fresh
         self.K, self.data, self.job, self.faces = K, data, job, Faces(K, job)
         # A constant changes nothing while Σa = 0, and this one keeps the digits of tiny scores.
         self.target = data.y - data.majority
         self.a = np.zeros(data.n) if start is None else start * data.y
         self.scores, self.violation = K.times(self.a), np.inf
+        self._intercept: tuple[Array | None, float] = None, 0.0
+        self._least_ridge = LEAST_RIDGE * np.maximum(K.diagonal, np.median(K.diagonal) or 1.0)
         self.cost = 0.0 if start is None else data.least_cost(start)
 
     @property
@@ -79,8 +88,15 @@ class Decomposition:
         return np.abs(self.a)
 
     @property
+    def intercept(self) -> float:
+        """The best b for the scores, less the sign of the larger class."""
+        if self._intercept[0] is not self.scores:
+            self._intercept = self.scores, self.data.best_intercept(self.scores, self.data.majority)
+        return self._intercept[1]
+
+    @property
     def decisions(self) -> Array:
-        return self.scores + self.data.best_intercept(self.scores)
+        return self.scores + (self.data.majority + self.intercept)
 
     @property
     def capped(self) -> Array:
@@ -91,6 +107,7 @@ class Decomposition:
         """Solve at this cost, or raise `NotCertified`."""
         caps = cost * self.data.weights * self.data.y
         self.box = np.minimum(caps, 0), np.maximum(caps, 0)
+        self.needed = np.inf
         near = self.cost / NEAR <= cost <= self.cost * NEAR
         try:
             with single_threaded_blas():
@@ -108,15 +125,17 @@ class Decomposition:
 
     def _from_model(self, cost: float) -> tuple[Newton, float]:
         """A start from the low-rank model, whose hinge is smoothed less and less."""
-        model, zero = self.faces.model, np.zeros(self.data.n)
-        newton = Newton(model, self.box, zero, self.target, self.job)
+        zero = np.zeros(self.data.n)
+        model = None if self.data.n <= OWN_MODEL else self.faces.model
+        missed = zero if model is None else model.rest
+        newton = Newton(model or self.faces, self.box, zero, self.target, self.job)
         newton.side = newton.pinned.astype(int)
-        rest = float(np.median(model.rest))
+        rest = float(np.median(missed))
         spanning = 2 / self._size(self.box[1] - self.box[0])
         ridge = max(spanning, FIRST_RIDGE * np.median(self.K.diagonal))
         for _ in range(MAX_ROUNDS):
             self.job.step("first guess")
-            newton.run(zero, self._floored(ridge) + model.rest, UNSETTLED, 0.0)
+            newton.run(zero, self._floored(ridge) + missed, UNSETTLED, 0.0)
             size = self._size(newton.a)
             if ridge * size < MODEL_WIDTH or ridge < MINOR * rest:
                 break
@@ -153,7 +172,8 @@ class Decomposition:
             enough = max(stalled, STALLED_GOALS * goal)
             if violation <= goal or last / 2 < violation < enough:
                 violation = self._refresh(newton, centre)
-                if is_balanced(self.a) and (violation <= goal or checked / 2 < violation < enough):
+                is_done = violation <= goal or checked / 2 < violation < enough
+                if is_done and is_balanced(self.a) and self._is_covered(newton):
                     return
                 checked = violation
             last = violation
@@ -166,7 +186,7 @@ class Decomposition:
 
     def _refresh(self, newton: Newton, a: Array) -> float:
         """Adopt a, with scores that are free of accumulated error, and give its violation."""
-        self.a, self.scores, self.faces.drift = a, self.K.remembered_times(a), 0.0
+        self.a, self.scores, self.faces.drift = a, self.fresh(a), 0.0
         newton.a, newton.residual = a, self.target - self.scores
         self.violation = self._violation(newton)
         return self.violation
@@ -195,10 +215,21 @@ class Decomposition:
         terms = self.K.size_of_terms(a) + np.median(np.abs(scores))
         noise = max(noise, np.finfo(float).eps * terms)
         aim = EXACT if self.K.is_stored else ACCURATE
-        # The certificate compares Σα × violation over the free rows with ‖w‖².
-        free = np.abs(a[(self.box[0] < a) & (a < self.box[1])]).sum()
-        covered = COVERED * abs(a @ scores) / free if free else aim
-        return max(min(aim * min(np.ptp(scores), 1), covered), NOISE_MARGIN * noise)
+        return max(min(aim * min(np.ptp(scores), 1), self.needed), NOISE_MARGIN * noise)
+
+    def _is_covered(self, newton: Newton) -> bool:
+        """Whether Σα·|1 - y·f| over the free rows is small enough beside ‖w‖² to certify w.
+
+        If it is not, the violation that would do becomes the aim.
+        """
+        free = (self.box[0] < self.a) & (self.a < self.box[1])
+        if self.needed < np.inf or not free.any():
+            return True
+        gap = np.abs(self.a[free]) @ np.abs(newton.residual[free] - self.intercept)
+        allowed = COVERED * abs(self.a @ self.scores)
+        if gap > allowed:
+            self.needed = self.violation * allowed / gap / 2
+        return bool(gap <= allowed)
 
     def _size(self, a: Array) -> float:
         """The largest α, for a row of typical weight."""
@@ -207,5 +238,4 @@ class Decomposition:
         return float(inside.max() * self.data.weights[live].mean()) or 1.0
 
     def _floored(self, ridge: float) -> Array:
-        diagonal = self.K.diagonal
-        return np.maximum(ridge, LEAST_RIDGE * np.maximum(diagonal, np.median(diagonal) or 1.0))
+        return np.maximum(ridge, self._least_ridge)

@@ -24,7 +24,7 @@ class Examples:
     def class_totals(self) -> Array:
         return np.bincount(self.y > 0, self.weights, minlength=2)
 
-    @property
+    @cached_property
     def majority(self) -> float:
         return heavier(*self.class_totals)
 

@@ -77,10 +77,17 @@ def solve_by_decomposition(forms: Forms, space: Space, job: Job) -> Proposal:
     if examples.n <= STORED_ROWS and not K.is_stored:
         K.store()
 
+    def merged(a: Array) -> Array:
+        return np.bincount(rows, level * a, len(span.first))
+
+    def fresh(a: Array) -> Array:
+        """Ka by the span's own product, which the certificate then need not repeat."""
+        return span.K.remembered_times(merged(a))[rows] / level
+
     to_multiplier = problem.ridge * level
     with job.traced(NAME, examples.n, 2 * examples.n + 1) as step:
-        start = job.memory.get(NAME)
-        method = Decomposition(K, examples, job, start if np.shape(start) == keys.shape else None)
+        start = job.memory[NAME] if np.shape(job.memory.get(NAME)) == keys.shape else None
+        method = Decomposition(K, examples, fresh, job, start)
         budget = separable.budget / scale / level
         if separable.is_priced:
             method.at_cost(scale / to_multiplier)
@@ -88,15 +95,15 @@ def solve_by_decomposition(forms: Forms, space: Space, job: Job) -> Proposal:
         if binds:
             _meet_budget(method, budget)
         step.error = method.violation
-    alpha, scores, name = method.alpha, method.scores, NAME
+    alpha, intercept, name = method.alpha, method.intercept, NAME
     job.memory[NAME] = alpha
     if job.wants_solver:
         alpha, name = _on_working_set(method, job)
-        scores = K.remembered_times(alpha * examples.y)
+        intercept = examples.best_intercept(fresh(alpha * examples.y), examples.majority)
 
     x, origin, z = *np.zeros((2, len(problem.c))), np.zeros(len(problem.b))
     origin[problem.intercept] = level * examples.majority
-    x[problem.intercept] = level * examples.best_intercept(scores, examples.majority)
+    x[problem.intercept] = level * intercept
     totals = np.where(examples.weights > 0, examples.weights, 1)[example] * scale
     z[hinges.row] = to_multiplier * alpha[example] * (separable.weights / totals) / hinges.scale
     if binds and separable.budgets:
@@ -104,7 +111,7 @@ def solve_by_decomposition(forms: Forms, space: Space, job: Job) -> Proposal:
         usage = separable.usage[np.searchsorted(separable.totals, cap)].sum()
         cost = method.cost if budget else examples.least_cost(alpha)
         z[cap] = (to_multiplier * cost * len(example) - hinges.price.sum()) / usage
-    slope = np.bincount(rows, level * alpha * examples.y, len(span.first))[:, None]
+    slope = merged(alpha * examples.y)[:, None]
     if isinstance(space, Columns):
         slope = (slope[:, 0] @ span.K.A)[:, None]
     return completed(hinges, Proposal(x, z, name, origin, space=space, slope=slope))

@@ -22,6 +22,7 @@ from formulations.errors import NotCertified
 from formulations.kernels.spaces import Columns
 from formulations.solving.completion import completed, shortfalls
 from formulations.solving.conic.explicit import Explicit
+from formulations.solving.conic.ties import with_middle_intercept
 from formulations.solving.conic.whole import flat_shortfall, natural_units, solve_explicit
 from formulations.solving.linear.smoothing import smoothed_shortfall
 
@@ -56,7 +57,12 @@ class _Merging:
     """The skeleton is the problem without its hinges. Each round adds one hinge for each group."""
 
     def __init__(self, forms: Forms, separable: Separable, space: Columns) -> None:
-        self.forms, self.separable, self.hinges, self.space = forms, separable, separable.hinges, space
+        self.forms, self.separable, self.hinges, self.space = (
+            forms,
+            separable,
+            separable.hinges,
+            space,
+        )
         problem, hinges = forms.problem, self.hinges
         if hinges.rest.any():
             problem = replace(problem, b=problem.b - problem.times(hinges.rest))
@@ -92,7 +98,11 @@ class _Merging:
 
         usage = sp.coo_array((adding @ self.separable.usage.T)[live[soft]])
         A, P = skeleton.A, skeleton.P
-        entries = np.r_[A.data, usage.data], np.r_[A.row, self.totals[usage.col]], np.r_[A.col, slack[usage.row]]
+        entries = (
+            np.r_[A.data, usage.data],
+            np.r_[A.row, self.totals[usage.col]],
+            np.r_[A.col, slack[usage.row]],
+        )
         problem: Standard = replace(
             skeleton,
             P=sparse(P.data, P.row, P.col, (wider, wider)),
@@ -112,7 +122,9 @@ class _Merging:
         problem = problem.inserting(first, rows, b, replace(cones, nonneg=cones.nonneg + len(b)))
         resting = (averaging @ self.flat)[live[soft]]
         units = natural_units(self.forms, problem, slack, np.ones(len(soft)), resting)
-        point = solve_explicit(problem, units, replace(job, observations=count))
+        job = replace(job, observations=count)
+        point = solve_explicit(problem, units, job)
+        point = with_middle_intercept(problem, point, hinges, self.skeleton.position, job)
 
         added = slice(first, first + len(b))
         small = replace(
@@ -166,7 +178,9 @@ def solve_merged(forms: Forms, space: Columns, job: Job) -> Proposal:
         noise = 4 * np.finfo(float).eps * (unit if point.origin is None else np.abs(fine).max())
         tolerance = EITHER_SIDE * min(unit, np.ptp(point.x[: hinges.n])) + noise
         inside, outside = live & (shortfall > tolerance), live & (shortfall < -tolerance)
-        sides = (np.bincount(groups[side], minlength=groups.max() + 1) for side in (inside, outside))
+        sides = (
+            np.bincount(groups[side], minlength=groups.max() + 1) for side in (inside, outside)
+        )
         if not (straddling := np.logical_and(*sides)).any():
             return completed(hinges, point)
         straddles = straddling[groups]

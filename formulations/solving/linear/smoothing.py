@@ -1,7 +1,7 @@
 """A guess at a linear model, by Newton steps on hinges that are rounded at their corners."""
 
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,6 +11,7 @@ from formulations.certificate.judge import unit_of
 from formulations.core.inputs import Array, Matrix, dense
 from formulations.core.limits import Job
 from formulations.derive.forms import Forms
+from formulations.kernels.spaces import LEAST_SPREAD
 from formulations.solving.conic.attempts import NoSolution
 from formulations.solving.conic.conditioning import Conditioned
 from formulations.solving.conic.explicit import Explicit
@@ -32,6 +33,14 @@ MAX_STEPS = 12
 SETTLED = 0.25
 # The Hessian only steers, so it is formed from at most this many rows for each coefficient.
 HESSIAN_ROWS = 60
+# The sample has this many hinges for each coefficient.
+SAMPLE_ROWS = 150
+# It places the boundary well enough for a band of this width.
+SAMPLED_WIDTH = 0.2
+# A hinge this many widths from the margin is taken to stay on its side.
+NEAR_WIDTHS = 4
+# It pays to leave those out once they are this share of all.
+MOSTLY = 0.8
 # A hard hinge among soft ones is given this many times their mean weight.
 HARD_WEIGHT = 100
 
@@ -45,7 +54,7 @@ def smoothed_shortfall(
     weights, soft = separable.weights, separable.hinges.is_soft
     scale = weights.mean()
     smoothed = job.memory.pop(NAME, None)
-    if smoothed is None or len(smoothed.shortfall) != len(weights):
+    if smoothed is None or len(smoothed.rows.sign) != len(weights):
         hard = 1 if soft.all() or not soft.any() else np.where(soft, 1, np.nan)
         shares = np.nan_to_num(weights / scale * hard, nan=HARD_WEIGHT, copy=False)
         smoothed = SmoothedHinge(forms, skeleton, totals, shares, band_rows)
@@ -55,14 +64,40 @@ def smoothed_shortfall(
         else:
             smoothed.at_budget(separable.budget / scale / smoothed.unit, job)
     job.memory[NAME] = smoothed
-    return smoothed.shortfall
+    return smoothed.rows.shortfall
+
+
+@dataclass
+class Rows:
+    """Some of the hinges. A hinge's shortfall changes by ``pushes``·Δshared - sign·X·Δw."""
+
+    X: Matrix
+    sign: Array
+    pushes: Array
+    weights: Array
+    shortfall: Array
+
+    def taken(self, chosen: Array, factor: float = 1) -> "Rows":
+        weights, shortfall = factor * self.weights[chosen], self.shortfall[chosen]
+        return Rows(self.X[chosen], self.sign[chosen], self.pushes[chosen], weights, shortfall)
+
+    def change(self, step: Array) -> Array:
+        """How the shortfalls change with the slope and the shared variables."""
+        p = self.X.shape[1]
+        return np.dot(self.pushes, step[p:]) - self.sign * (self.X @ step[:p])
+
+    def gradient(self, slopes: Array) -> Array:
+        """The gradient of Σ weight·slope·shortfall."""
+        pull = slopes * self.weights
+        return np.concatenate([-((pull * self.sign) @ self.X), pull @ self.pushes])
 
 
 class SmoothedHinge:
     """Minimises the skeleton's objective + cost·Σ weightᵢ·hinge(uᵢ) subject to the skeleton's rows.
 
     Here uᵢ is the shortfall of hinge i, in margins. A hinge's slope rises from 0 to 1 across a band
-    of some width about u = 0, which narrows until it holds only ``band_rows`` hinges.
+    of some width about u = 0, which narrows until it holds only ``band_rows`` hinges. While the
+    band is wide, a sample of the hinges is enough. Once it is narrow, those far from it are linear.
     """
 
     def __init__(
@@ -77,75 +112,109 @@ class SmoothedHinge:
         shared = skeleton.position[hinges.shared]
         self.columns, self.unit = np.r_[problem.slope, shared], unit_of(forms)
         frame = natural_units(forms, problem, none, none, none).natural
-        with np.errstate(divide="ignore"):
-            sizes = self.unit / np.abs(hinges.pushes).max(axis=0)
+        sizes = self.unit / np.maximum(np.abs(hinges.pushes).max(axis=0), LEAST_SPREAD)
         frame.scale[shared] = np.fmin(frame.scale[shared], sizes)
         conditioned = Conditioned(problem, frame)
         self.problem, self.weight = conditioned.problem, conditioned.weight
         self.scale = conditioned.scale[self.columns] / self.unit
         self.P, self.spread = self.problem.P.toarray(), problem.spread
-        X = skeleton.space.X
-        self.X: Matrix = X if hinges.is_one_each else X[hinges.observation]
-        self.sign, self.pushes = hinges.sign, hinges.pushes
-        self.weights, self.band_rows = weights, band_rows
-        start = 0 if frame.origin is None else self.pushes @ frame.origin[shared]
-        self.x, self.shortfall = np.zeros(len(problem.c)), (hinges.level + start) / self.unit
+        X = skeleton.space.X if hinges.is_one_each else skeleton.space.X[hinges.observation]
+        start = 0 if frame.origin is None else hinges.pushes @ frame.origin[shared]
+        self.rows = Rows(X, hinges.sign, hinges.pushes, weights, (hinges.level + start) / self.unit)
+        self.x, self.band_rows = np.zeros(len(problem.c)), band_rows
         self.width, self.cost, self.feasible = WIDEST, 0.0, not len(self.problem.b)
+        self._mean_weight = weights.mean()
+
+    @cached_property
+    def _sample(self) -> Array | None:
+        """An even sample of the hinges, unless it would not be much smaller than all of them."""
+        n, count = len(self.rows.sign), SAMPLE_ROWS * len(self.columns)
+        return (
+            np.unique(np.random.default_rng(0).integers(n, size=count)) if n > 4 * count else None
+        )
 
     def at_cost(self, cost: float, job: Job) -> float:
         """Move to the optimum for a cost, and return the total slack there."""
         change = abs(np.log(cost / self.cost)) if self.cost else np.inf
         self.cost, self.width = cost, float(np.clip(change / 8, self.width, WIDEST))
-        prices, before = self.weights * (cost * self.unit / self.weight), -1
-        while True:
-            job.step(f"smoothing over a width of {self.width:.0e}")
-            for _ in range(MAX_STEPS):
-                if self._newton_step(prices, job) <= SETTLED * self.width:
+        rows, n = self.rows, len(self.rows.sign)
+        if self.width > SAMPLED_WIDTH and (sample := self._sample) is not None:
+            self._narrow_on(rows.taken(sample, n / len(sample)), 0, SAMPLED_WIDTH, job)
+        while not self._narrow(rows, 0, self.width, job):
+            far = np.abs(rows.shortfall) > NEAR_WIDTHS * self.width
+            if np.count_nonzero(far) > MOSTLY * n:
+                is_short, width = far & (rows.shortfall > 0), self.width
+                self._narrow_on(rows.taken(np.flatnonzero(~far)), rows.gradient(is_short), 0, job)
+                if np.count_nonzero(far & (is_short != (rows.shortfall > 0))) <= self.band_rows:
                     break
-            inside = int(np.count_nonzero(np.abs(self.shortfall) < self.width / 2))
-            only_ties = inside == before and inside < len(prices) / 2
-            if inside <= self.band_rows or only_ties or self.width < NARROWEST:
-                return float(self.weights @ np.maximum(self.shortfall, 0))
-            self.width, before = self.width / NARROWING, inside
+                self.width = width
+        return float(rows.weights @ np.maximum(rows.shortfall, 0))
 
     def at_budget(self, budget: float, job: Job) -> None:
         """Move to where the total slack is the budget, give or take a part of the band."""
         start = self.cost or self.unit / self.spread.max() ** 2
-        tolerance = (self.band_rows / len(self.weights)) ** 2 + 1e-5
+        tolerance = (self.band_rows / len(self.rows.sign)) ** 2 + 1e-5
         cost_for_budget(partial(self.at_cost, job=job), budget, start, tolerance)
 
-    def _newton_step(self, prices: Array, job: Job) -> float:
+    def _narrow_on(self, some: Rows, rest: Array | float, down_to: float, job: Job) -> None:
+        """Narrow the band on some of the hinges, and then bring the others up to date."""
+        start = self.x.copy()
+        self._narrow(some, rest, down_to, job)
+        self.rows.shortfall += self.rows.change((self.x - start)[self.columns] * self.scale)
+
+    def _narrow(self, rows: Rows, rest: Array | float, down_to: float, job: Job) -> bool:
+        """Settle at each width down to this one. Says whether the band is as narrow as it need be.
+
+        ``rest`` is the gradient of the hinges that are left out.
+        """
+        while self.width >= down_to:
+            job.step(f"smoothing over a width of {self.width:.0e}")
+            for _ in range(MAX_STEPS):
+                if self._newton_step(rows, rest, job) <= SETTLED * self.width:
+                    break
+            band = np.abs(rows.shortfall)
+            band = band[band < self.width / 2]
+            # A band that holds only copies of a few rows gets no emptier.
+            is_few = len(band) <= self.band_rows or (
+                len(band) < len(self.rows.sign) / 2 and _is_few_values(band, self.band_rows // 2)
+            )
+            if is_few or self.width < NARROWEST:
+                return True
+            self.width /= NARROWING
+        return False
+
+    def _newton_step(self, rows: Rows, rest: Array | float, job: Job) -> float:
         """Take one step, and return how far it moved the rows in the band."""
-        X, u, p = self.X, self.shortfall, self.X.shape[1]
+        u, price = rows.shortfall, self.cost * self.unit / self.weight
         across = u / self.width + 0.5
-        pull = np.clip(across, 0, 1) * prices
-        smooth = self.P @ self.x + self.problem.c
-        loss = np.concatenate([-((pull * self.sign) @ X), pull @ self.pushes]) * self.scale
-        gradient = smooth + np.bincount(self.columns, loss, len(smooth))
+
+        def spread_out(gradient: Array) -> Array:
+            return np.bincount(self.columns, price * gradient * self.scale, len(self.x))
+
+        smooth = self.P @ self.x + self.problem.c + spread_out(rest + 0 * self.scale)
+        gradient = smooth + spread_out(rows.gradient(np.clip(across, 0, 1)))
         band = np.flatnonzero(np.abs(u) < self.width / 2)
-        direction = self._direction(gradient, self._hessian(band, prices), job)
-        plane = direction[self.columns] * self.scale
-        change = np.dot(self.pushes, plane[p:]) - self.sign * (X @ plane[:p])
-        step = 1.0
+        direction = self._direction(gradient, self._hessian(rows, band, price), job)
+        change, step = rows.change(direction[self.columns] * self.scale), 1.0
         if self.feasible:
-            slope, curvature = smooth @ direction, direction @ self.P @ direction
+            slope, curvature = smooth @ direction / price, direction @ self.P @ direction / price
             ramp = across, change / self.width, (0.0, 1.0)
-            step = best_step(slope, curvature, prices * change, *ramp, tolerance=0.02)
+            step = best_step(slope, curvature, rows.weights * change, *ramp, tolerance=0.02)
         self.x += step * direction
         u += step * change
         self.feasible = True
         return float(np.abs(change[band]).mean()) if band.size else np.inf
 
-    def _hessian(self, band: Array, prices: Array) -> Array:
+    def _hessian(self, rows: Rows, band: Array, price: float) -> Array:
         stride = max(1, len(band) // (HESSIAN_ROWS * len(self.columns)))
-        sample = band[::stride]
-        rows = np.hstack([dense(self.X[sample]), -self.sign[sample, None] * self.pushes[sample]])
-        rows *= self.scale
-        rows *= np.sqrt(prices[sample] * stride / self.width)[:, None]
+        at = band[::stride]
+        table = np.hstack([dense(rows.X[at]), -rows.sign[at, None] * rows.pushes[at]])
+        table *= self.scale
+        table *= np.sqrt(rows.weights[at] * stride)[:, None]
         # A sliver of an imaginary row in each direction keeps the step finite if the band is empty.
-        damping = 1e-4 * prices.mean() / self.width * np.eye(len(self.columns))
+        curvature = table.T @ table + 1e-4 * self._mean_weight * np.eye(len(self.columns))
         hessian = self.P.copy()
-        np.add.at(hessian, np.ix_(self.columns, self.columns), rows.T @ rows + damping)
+        np.add.at(hessian, np.ix_(self.columns, self.columns), curvature * (price / self.width))
         return hessian
 
     def _direction(self, gradient: Array, hessian: Array, job: Job) -> Array:
@@ -157,3 +226,9 @@ class SmoothedHinge:
         if not self.feasible and proves_infeasible(model, point.z):
             raise NoSolution("The rows on the coefficients contradict each other.")
         return point.x
+
+
+def _is_few_values(values: Array, most: int) -> bool:
+    """Whether there are at most so many distinct values. The first few usually tell."""
+    rounded = values.astype(np.float32)
+    return all(len(np.unique(part)) <= most for part in (rounded[: 4 * most], rounded))
