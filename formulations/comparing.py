@@ -12,7 +12,8 @@ from formulations.core.inputs import read_number
 from formulations.core.trees import swapping
 from formulations.errors import Infeasible, NotApplicable, UnboundedMargin
 from formulations.program import Program
-from formulations.solution import Solution, solved
+from formulations.solution import Solution
+from formulations.solve import solved
 from formulations.solving.plan import new_job
 
 

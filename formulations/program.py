@@ -24,7 +24,8 @@ from formulations.derive.export import exported
 from formulations.errors import NotApplicable
 from formulations.kernels.functions import Linear
 from formulations.printing import conditions, render
-from formulations.solution import Solution, solved
+from formulations.solution import Solution
+from formulations.solve import solved
 from formulations.solving.plan import new_job
 
 

@@ -16,75 +16,21 @@ from formulations.certificate.evaluation import Evaluation
 from formulations.certificate.results import Certificate
 from formulations.core import admission
 from formulations.core.cvxpy_api import Objective
-from formulations.core.inputs import Array, Matrix, read_only
-from formulations.core.limits import Job, OutOfTime, Step
+from formulations.core.inputs import Array, Matrix
+from formulations.core.limits import Step
 from formulations.core.rows import Statement
 from formulations.core.trees import Node, rewrite
-from formulations.derive.dual.recovery import DerivedDual
-from formulations.derive.duality import other_side
-from formulations.derive.forms import Forms, Parameters
-from formulations.errors import NotApplicable, NotCertified
+from formulations.derive.forms import Parameters
+from formulations.errors import NotApplicable
 from formulations.kernels.decision import Decision, Hyperplane
-from formulations.margins import causes
-from formulations.margins.reading import SAME_LEVEL, Reading
+from formulations.margins.reading import SAME_LEVEL, Quantities
 from formulations.printing.notation import printable
-from formulations.solving.plan import Plan
 
 S = TypeVar("S", bound=Statement)
+T = TypeVar("T")
 
 # An inequality with less relative room than this is active.
 ACTIVE = 1e-7
-# What a solution takes from its `Reading`.
-QUANTITIES = ("decision", "f", "length", "M", "edge", "eps", "alpha", "support", "cost")
-
-
-def solved(program: S, job: Job) -> Solution[S]:
-    """The certified solution, or the error that says why there is none."""
-    parameters = Parameters()
-    if any(
-        isinstance(node, cp.Parameter) or parameters(node) is not None for node in program.nodes
-    ):
-        program = program.rewritten(parameters)
-    forms = Forms(program)
-    if "forms" in job.memory:
-        forms.follow(job.memory["forms"])
-    job.memory["forms"] = forms
-    causes.require_bounded_margin(forms)
-    try:
-        proposal, certificate, point = Plan(forms, job).certified()
-    except OutOfTime:
-        raise
-    except NotCertified as failure:
-        raise causes.explain(forms, job, failure) from None
-    if proposal.space is not None and not proposal.slope.any() and causes.widens_margin(forms):
-        if not (forms.crossing and forms.problem.size(proposal.values)):
-            raise causes.unbounded_margin(forms)
-
-    reading, quantities = Reading(forms, proposal, point, certificate.covers_norm), {}
-    for name in QUANTITIES:
-        try:
-            value = getattr(reading, name)
-            quantities[name] = read_only(value) if isinstance(value, np.ndarray) else value
-        except NotApplicable as refusal:
-            quantities[name] = NotApplicable(*refusal.args)
-    if isinstance(program.model, DerivedDual):
-        # Only the derivation knows which of its terms came from the intercept, so ask the primal.
-        if not reading.is_balance_alone or certificate.distance is None:
-            with suppress(NotApplicable):
-                primal = solved(other_side(program), replace(job, memory={}))
-                quantities = primal._quantities
-                certificate = replace(
-                    certificate,
-                    distance=primal.certificate.distance,
-                    covers_norm=primal.certificate.covers_norm,
-                )
-    duals = forms.compiled.duals(forms.as_compiled(proposal.values, proposal.multipliers)[1])
-    if (scaling := forms.scaling) and scaling.norm and scaling.norm.name not in duals:
-        # That row became the objective, so give its multiplier in the printed program.
-        duals[scaling.norm.name] = point.values[scaling.M] / (scaling.degree * scaling.level)
-    size = 0.0 if forms.scaling else forms.problem.size(proposal.values)
-    kept = point, quantities, duals, parameters, tuple(job.trace), size
-    return Solution(program, certificate, proposal.method, *kept)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -116,23 +62,18 @@ class Solution(Generic[S]):
     certificate: Certificate
     solver: str
     _point: Evaluation
-    _quantities: dict[str, Any]
+    _quantities: Quantities
     _duals: dict[str, Array]
     _parameters: Parameters
     _trace: tuple[Step, ...]
     _size: float
-
-    def _get(self, name: str) -> Any:
-        if isinstance(value := self._quantities[name], NotApplicable):
-            raise NotApplicable(*value.args)
-        return value.copy() if isinstance(value, np.ndarray) else value
 
     # The decision function
 
     @property
     def decision(self) -> Decision:
         """The decision function alone: a hyperplane, or an expansion over points."""
-        return self._get("decision")
+        return _given(self._quantities.decision)
 
     @property
     def w(self) -> Array | None:
@@ -146,7 +87,7 @@ class Solution(Generic[S]):
     @property
     def M(self) -> float:
         """The distance from the boundary to the margin. A low cost can make it infinite."""
-        return self._get("M")
+        return _given(self._quantities.M)
 
     @property
     def _to_distance(self) -> float:
@@ -155,7 +96,7 @@ class Solution(Generic[S]):
             raise NotApplicable("Only a classifier of two classes has the book's units.")
         with suppress(NotApplicable):
             return self.M
-        return 1 / length if (length := self._get("length")) else np.inf
+        return 1 / length if (length := _given(self._quantities.length)) else np.inf
 
     @property
     def beta(self) -> Array | None:
@@ -186,27 +127,27 @@ class Solution(Generic[S]):
     @property
     def f(self) -> Array:
         """`decision_function` on the observations."""
-        return self._get("f")
+        return _given(self._quantities.f).copy()
 
     @property
     def edge(self) -> float:
         """The value of y·f below which a row has slack. It is 1, unless a robust row adds to it."""
-        return self._get("edge")
+        return _given(self._quantities.edge)
 
     @property
     def eps(self) -> Array:
         """How far each y·f falls short of `edge`."""
-        return self._get("eps")
+        return _given(self._quantities.eps).copy()
 
     @property
     def alpha(self) -> Array:
         """Each observation's multiplier: its weight in the kernel expansion, times its label."""
-        return self._get("alpha")
+        return _given(self._quantities.alpha).copy()
 
     @property
     def support(self) -> Array:
         """The rows on the margin or violating it. Without a margin, those with a multiplier."""
-        return self._get("support")
+        return _given(self._quantities.support).copy()
 
     @property
     def _wrong(self) -> Array:
@@ -260,7 +201,7 @@ class Solution(Generic[S]):
     @property
     def cost(self) -> float:
         """The cost (scikit-learn's C) that gives this classifier; for a hard margin, the least."""
-        return self._get("cost")
+        return _given(self._quantities.cost)
 
     @property
     def budget(self) -> float:
@@ -377,6 +318,12 @@ class Solution(Generic[S]):
 
     def __deepcopy__(self, memo: dict[int, object]) -> Solution[S]:
         return self
+
+
+def _given(quantity: T | NotApplicable) -> T:
+    if isinstance(quantity, NotApplicable):
+        raise NotApplicable(*quantity.args)
+    return quantity
 
 
 def _plain(value: Array) -> float | Array:

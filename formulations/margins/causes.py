@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from formulations.certificate.results import Proposal
 from formulations.core.limits import Job, OutOfTime
 from formulations.derive.forms import Forms
 from formulations.errors import (
@@ -54,6 +55,14 @@ def require_bounded_margin(forms: Forms) -> None:
             f"has no maximum. The budget must be below {budgets.most:g}, twice the smaller class; "
             "budget_range(X, y) gives both ends."
         )
+
+
+def require_finite_margin(forms: Forms, optimum: Proposal) -> None:
+    """Refuse an optimum at w = 0, if the program asked for the widest margin."""
+    if optimum.space is None or optimum.slope.any() or not widens_margin(forms):
+        return
+    if not (forms.crossing and forms.problem.size(optimum.values)):
+        raise unbounded_margin(forms)
 
 
 def unbounded_margin(forms: Forms) -> UnboundedMargin:

@@ -1,6 +1,6 @@
 """What a certified optimum says about its classifier, as far as the rows give that a meaning."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
@@ -41,6 +41,21 @@ class Margin:
     edge: float
 
 
+@dataclass(frozen=True, eq=False)
+class Quantities:
+    """What `Solution` reports under these names, or else why the program gives it no meaning."""
+
+    decision: Decision | NotApplicable
+    f: Array | NotApplicable
+    length: float | NotApplicable
+    M: float | NotApplicable
+    edge: float | NotApplicable
+    eps: Array | NotApplicable
+    alpha: Array | NotApplicable
+    support: Array | NotApplicable
+    cost: float | NotApplicable
+
+
 class Reading:
     """Each property gives a quantity, or raises `NotApplicable` with the rows that rule it out."""
 
@@ -51,6 +66,15 @@ class Reading:
         self.forms, self.proposal, self.point = forms, proposal, point
         self.problem, self.data = forms.problem, forms.data
         self.x, self.z = proposal.values, proposal.multipliers
+
+    def quantities(self) -> Quantities:
+        found = {}
+        for quantity in fields(Quantities):
+            try:
+                found[quantity.name] = getattr(self, quantity.name)
+            except NotApplicable as refusal:  # A new one, since a traceback would hold the forms.
+                found[quantity.name] = NotApplicable(*refusal.args)
+        return Quantities(**found)
 
     def _titles(self, marked: Array) -> str:
         compiled = self.forms.compiled

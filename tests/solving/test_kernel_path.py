@@ -14,7 +14,7 @@ from formulations.core.limits import Job, OutOfTime
 from formulations.kernels import products as gram
 from formulations.kernels.products import KernelMatrix
 from formulations.margins import causes
-from formulations.solution import solved
+from formulations.solve import solved
 from formulations.solving import plan
 from formulations.solving.conic.solvers import installed_solvers
 from formulations.solving.kernel import faces, low_rank

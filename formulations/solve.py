@@ -1,0 +1,58 @@
+"""The way from a program to its solution: forms, a certified proposal, and what it means."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import TypeVar
+
+from formulations.core.limits import Job, OutOfTime
+from formulations.core.rows import Statement
+from formulations.derive.dual.recovery import DerivedDual
+from formulations.derive.duality import other_side
+from formulations.derive.forms import Forms, Parameters
+from formulations.errors import NotApplicable, NotCertified
+from formulations.margins import causes
+from formulations.margins.reading import Reading
+from formulations.solution import Solution
+from formulations.solving.plan import Plan
+
+S = TypeVar("S", bound=Statement)
+
+
+def solved(program: S, job: Job) -> Solution[S]:
+    """The certified solution, or the error that says why there is none."""
+    parameters = Parameters()
+    if any(parameters(node) is not None for node in program.nodes):
+        program = program.rewritten(parameters)
+    forms = Forms(program)
+    if "forms" in job.memory:
+        forms.follow(job.memory["forms"])
+    job.memory["forms"] = forms
+
+    causes.require_bounded_margin(forms)
+    try:
+        proposal, certificate, point = Plan(forms, job).certified()
+    except OutOfTime:
+        raise
+    except NotCertified as failure:
+        raise causes.explain(forms, job, failure) from None
+    causes.require_finite_margin(forms, proposal)
+
+    reading = Reading(forms, proposal, point, certificate.covers_norm)
+    quantities = reading.quantities()
+    # Only the derivation knows which terms of a dual came from the intercept, so ask its primal.
+    is_unclear = not reading.is_balance_alone or certificate.distance is None
+    if isinstance(program.model, DerivedDual) and is_unclear:
+        with suppress(NotApplicable):
+            primal = solved(other_side(program), replace(job, memory={}))
+            quantities, its = primal._quantities, primal.certificate
+            certificate = replace(certificate, distance=its.distance, covers_norm=its.covers_norm)
+
+    duals = forms.compiled.duals(forms.as_compiled(proposal.values, proposal.multipliers)[1])
+    if (scaling := forms.scaling) and scaling.norm and scaling.norm.name not in duals:
+        # That row became the objective, so give its multiplier in the printed program.
+        duals[scaling.norm.name] = point.values[scaling.M] / (scaling.degree * scaling.level)
+    size = 0.0 if forms.scaling else forms.problem.size(proposal.values)
+    kept = point, quantities, duals, parameters, tuple(job.trace), size
+    return Solution(program, certificate, proposal.method, *kept)
