@@ -86,7 +86,8 @@ class Hinges:
             return None
         pushes = np.zeros((count, len(shared)), order="F")
         place = np.searchsorted(shared, column[common]) if len(shared) > 1 else 0
-        pushes[hinge[common], place] = push[common]
+        if shared.size:
+            pushes[hinge[common], place] = push[common]
 
         # Slack rests at a bound, or at zero if it has only a square.
         hinge, column, push = hinge[own], column[own], push[own]
