@@ -241,7 +241,8 @@ class Robust:
     norm: float = 2
 
     def __call__(self, program: Program) -> Program:
-        p, duals = _linear(program, self), {1: "inf", 2: 2, np.inf: 1}
+        p = _linear(program, self)
+        duals: dict[float, int | str] = {1: "inf", 2: 2, np.inf: 1}
         if self.norm not in duals:
             raise ValueError(f"norm must be 1, 2 or numpy.inf, but is {self.norm!r}.")
         loss = read_number(self.radius, "radius", zero=True) * cp.norm(_slope(p), duals[self.norm])

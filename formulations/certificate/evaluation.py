@@ -13,7 +13,7 @@ from formulations.core.inputs import Array, dense
 from formulations.core.model import Primal
 from formulations.core.rows import Statement
 from formulations.core.symbols import Points
-from formulations.core.trees import Node, attribute_rows, bare, walk
+from formulations.core.trees import Node, arguments, attribute_rows, bare, numbers, walk
 from formulations.derive.convexify import HOMOGENEOUS
 from formulations.errors import NotApplicable
 from formulations.kernels.decision import Decision, Hyperplane
@@ -56,23 +56,23 @@ class Evaluation:
         if not isinstance(model, Primal):
             point, step = replace(self, values=values, known=[]), 0.0
             for form, old in self.known:
-                before, after = (side.value(form.args[0]) for side in (self, point))
+                before, after = (side.value(arguments(form)[0]) for side in (self, point))
                 gram = next(node for node in walk([form]) if isinstance(node, Gram))
                 point.known.append((form, gram.form(after)))
                 step = max(step, np.sqrt(gram.form(after - before) / max(old, TINY)))
             return point, step
         assert self.decision is not None
-        old, new = self.values[model.slope], values[model.slope]
+        was, new = self.values[model.slope], values[model.slope]
         decision = self.decision
         if model.slope in given:
             if model.X.kernel or not isinstance(decision, Hyperplane):
                 raise NotApplicable("With a nonlinear kernel, w has no entries to change.")
             decision = replace(
-                decision, w=new, level=decision.level + decision.centre @ (new - old)
+                decision, w=new, level=decision.level + decision.centre @ (new - was)
             )
-        decision = decision.moved(values[model.intercept] - self.values[model.intercept], 1)
+        decision = decision.moved(values[model.intercept] - self.values[model.intercept], 1)  # type: ignore[arg-type]
         point = replace(self, values=values, decision=decision, f=decision(model.X.array))
-        return point, float(np.linalg.norm(new - old) / max(np.linalg.norm(old), TINY))
+        return point, float(np.linalg.norm(new - was) / max(np.linalg.norm(was), TINY))
 
     def value(self, node: Node) -> Array:
         return self._measure(node)[0]
@@ -85,22 +85,23 @@ class Evaluation:
                 size, size.max() / min(size.size, MOST_UNITS) if unit is None else unit
             )
         if isinstance(node, api.Leaf):
-            return node.value, abs(node.value)
+            return numbers(node), abs(numbers(node))
         for form, number in self.known:
             if node is form:
                 return np.array(number), np.array(number)
         if (decisions := self._with_decisions(node)) is not None:
             return decisions
-        values, sizes = map(list, zip(*map(self._measure, node.args), strict=True))
+        assert isinstance(node, cp.Expression)
+        values, sizes = map(list, zip(*map(self._measure, arguments(node)), strict=True))
         if isinstance(node, cp.quad_over_lin) and not np.any(values[0]):  # Even 0/0 is 0.
             return np.zeros(node.shape), np.zeros(node.shape)
-        value = node.numeric(values)
+        value = api.computed(node, values)
         if isinstance(node, api.NegExpression):
             return value, sizes[0]
         if isinstance(node, api.DivExpression):
             return value, sizes[0] / np.abs(values[1])
-        if isinstance(node, (*HOMOGENEOUS, api.Power, cp.quad_over_lin)):
-            return value, abs(node.numeric(sizes))
+        if issubclass(type(node), (*HOMOGENEOUS, api.Power, cp.quad_over_lin)):
+            return value, abs(api.computed(node, sizes))
         return value, np.maximum(np.abs(value), 1.0)
 
     def _with_decisions(self, node: Node) -> tuple[Array, Array] | None:
@@ -135,8 +136,9 @@ class Evaluation:
         f = self.f if table.array is model.X.array else self.decision(table.array)
         return f, np.abs(f) + self.units[model.intercept]
 
-    def excess(self, constraint: cp.Constraint) -> Array:
+    def excess(self, constraint: Node) -> Array:
         """How far each entry breaks the constraint, relative to size; negative if it has room."""
+        assert isinstance(constraint, cp.Constraint)
         values, sizes = zip(*map(self._measure, constraint.args), strict=True)
         if isinstance(constraint, api.Inequality | api.Equality):
             excess = dense(values[0] - values[1]) / np.maximum(np.maximum(*map(dense, sizes)), TINY)

@@ -104,9 +104,10 @@ def _as_printed(forms: Forms, point: Evaluation, bound: float) -> tuple[Evaluati
     M = scaling.margin(point.objective)
     values, units = dict(point.values), dict(point.units)
     for variable, image in scaling.images.items():
-        values[variable] = point.values.get(image, np.ones(variable.shape)) * M
-        if image in point.units:
-            units[variable] = point.units[image] * M
+        values[variable] = np.full(variable.shape, M)  # M itself has become the constant 1.
+        if isinstance(image, cp.Variable):
+            values[variable] = point.values.get(image, np.zeros(variable.shape)) * M
+            units |= {variable: point.units[image] * M} if image in point.units else {}
     printed = Evaluation(forms.stated, values, units, point.decision.moved(0, M), point.f * M)
     at_bound = replace(printed, values=values | {scaling.M: np.array(scaling.margin(bound))})
     return printed, at_bound.objective

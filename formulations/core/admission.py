@@ -8,7 +8,7 @@ from formulations.core.cvxpy_api import Objective, reshape
 from formulations.core.inputs import Matrix
 from formulations.core.model import Primal
 from formulations.core.rows import Statement
-from formulations.core.trees import N, Node, euclidean, rewrite
+from formulations.core.trees import N, Node, arguments, euclidean, numbers, rewrite
 from formulations.errors import NotApplicable
 
 # A variable with one of these names would be taken for the decision function of another form.
@@ -48,10 +48,11 @@ def _admitted(program: Statement, item: N) -> N:
             _require_own(program, node)
         if type(node) is not cp.Constant:
             return None
-        if not np.isfinite(node.value.data if sp.issparse(node.value) else node.value).all():
+        value = numbers(node)
+        if not np.isfinite(value.data if sp.issparse(value) else value).all():
             raise ValueError("The row holds NaN or infinity. To set no bound, leave the row out.")
-        known = next((table for table in tables if _same(table.array, node.value)), None)
-        if known is None and not model.X.kernel and _same(model.X.array.T, node.value):
+        known = next((table for table in tables if _same(table.array, value)), None)
+        if known is None and not model.X.kernel and _same(model.X.array.T, value):
             return model.X.T
         return known
 
@@ -92,4 +93,4 @@ def _reads_entries(node: Node, model: Primal) -> bool:
         inside = norm[0].args[0] if isinstance(norm[0], reshape) else norm[0]
         if inside is model.slope:
             return False
-    return node is model.slope or any(_reads_entries(arg, model) for arg in node.args)
+    return node is model.slope or any(_reads_entries(arg, model) for arg in arguments(node))

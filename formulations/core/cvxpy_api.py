@@ -6,6 +6,8 @@ No other file imports from inside CVXPY or reads its private attributes.
 
 import re
 import threading
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -94,7 +96,7 @@ class Unstored(cp.Constant):
     def is_complex(self) -> bool:
         return False
 
-    def is_imag(self) -> bool:
+    def is_imag(self) -> bool:  # type: ignore[override]
         return False
 
 
@@ -114,7 +116,7 @@ def renumber(node: cp.Variable | cp.Parameter | cp.Constraint) -> None:
 
 def entries_marked(variable: cp.Variable, attribute: str) -> Array:
     """Which entries the attribute "boolean", "integer" or "sparsity" lists, as a mask."""
-    chosen = variable.attributes[attribute]
+    chosen: Any = variable.attributes[attribute]
     marked = np.full(variable.shape or (1,), chosen is True)
     if attribute == "sparsity" and chosen:
         marked[variable.sparse_idx] = True
@@ -133,11 +135,17 @@ def epigraph(atom: Atom) -> tuple[cp.Expression, list[cp.Constraint]] | None:
 
 def simpler_cones(constraint: cp.Constraint) -> list[cp.Constraint] | None:
     """A constraint in a cone that solvers do not share, restated in cones that they do."""
-    rule = (ApproxCone2Cone.CANON_METHODS | ExactCone2Cone.CANON_METHODS).get(type(constraint))
+    rule: Callable[..., tuple[cp.Constraint, list[cp.Constraint]]] | None
+    rule = (ApproxCone2Cone.CANON_METHODS | ExactCone2Cone.CANON_METHODS).get(type(constraint))  # type: ignore[assignment]
     if rule is None or isinstance(constraint, cp.SOC | cp.PSD):
         return None
     first, others = rule(constraint, constraint.args)
     return [first, *others]
+
+
+def computed(atom: cp.Expression, values: Sequence[Matrix]) -> Array:
+    """An atom's operation on numbers in place of its arguments."""
+    return atom.numeric(list(values))  # type: ignore[attr-defined]
 
 
 def jacobians(atom: AffAtom) -> list[Matrix | None]:

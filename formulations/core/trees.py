@@ -1,10 +1,11 @@
 """Walking and rewriting CVXPY expression trees. Nodes are told apart by identity, never by id."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TypeAlias, TypeVar, cast
 
 import cvxpy as cp
 import numpy as np
+import scipy.sparse as sp
 
 from formulations.core.cvxpy_api import (
     AddExpression,
@@ -19,11 +20,23 @@ from formulations.core.cvxpy_api import (
     multiply,
     renumber,
 )
+from formulations.core.inputs import Matrix
 
 Node: TypeAlias = cp.Expression | cp.Constraint | Objective
 # Gives the expression that replaces a node, or None to look inside the node.
 Rule: TypeAlias = Callable[[Node], cp.Expression | None]
 N = TypeVar("N", bound=Node)
+
+
+def arguments(node: Node) -> list[cp.Expression]:
+    """The nodes directly under this one. Every node has them, but CVXPY's types do not say so."""
+    return node.args  # type: ignore[union-attr]
+
+
+def numbers(constant: cp.Expression) -> Matrix:
+    """The value of a constant expression, as an array that may be sparse."""
+    value = constant.value
+    return value if sp.issparse(value) else np.asarray(value)  # type: ignore[return-value]
 
 
 def walk(roots: Iterable[Node]) -> Iterator[Node]:
@@ -34,7 +47,7 @@ def walk(roots: Iterable[Node]) -> Iterator[Node]:
         if id(node) not in seen:
             seen.add(id(node))
             yield node
-            stack.extend(reversed(node.args))
+            stack.extend(reversed(arguments(node)))
 
 
 def variables(roots: Iterable[Node]) -> list[cp.Variable]:
@@ -52,7 +65,7 @@ def bare(node: cp.Expression) -> cp.Expression:
 
 def rebuild(node: N, args: list[cp.Expression]) -> N:
     """The same operation on other arguments."""
-    if all(new is old for new, old in zip(args, node.args, strict=True)):
+    if all(new is old for new, old in zip(args, arguments(node), strict=True)):
         return node
     rebuilt = node.copy(args)
     if isinstance(rebuilt, cp.Constraint):
@@ -64,7 +77,7 @@ def rewrite(node: N, rule: Rule) -> N:
     """Replace each outermost node for which ``rule`` gives a replacement."""
     if (replacement := rule(node)) is not None:
         return cast(N, replacement)
-    return rebuild(node, [rewrite(arg, rule) for arg in node.args])
+    return rebuild(node, [rewrite(arg, rule) for arg in arguments(node)])
 
 
 def swapping(pairs: Iterable[tuple[Node, cp.Expression]]) -> Rule:
@@ -73,9 +86,9 @@ def swapping(pairs: Iterable[tuple[Node, cp.Expression]]) -> Rule:
     return lambda node: by_identity.get(id(node), (None, None))[1]
 
 
-def fresh(variable: cp.Variable, attributes: dict[str, object]) -> cp.Variable:
+def fresh(variable: cp.Variable, attributes: Mapping[str, object]) -> cp.Variable:
     """An unrelated variable of the same name and shape."""
-    return cp.Variable(variable.shape, variable.name(), **attributes)
+    return cp.Variable(variable.shape, variable.name(), **attributes)  # type: ignore[arg-type]
 
 
 def attribute_rows(variable: cp.Variable) -> list[cp.Constraint]:

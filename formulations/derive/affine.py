@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import reduce
-from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -16,7 +15,8 @@ import scipy.sparse as sp
 
 from formulations.core import cvxpy_api as api
 from formulations.core.inputs import Array, Matrix, dense
-from formulations.derive.standard import snapped, sparse
+from formulations.core.trees import numbers
+from formulations.derive.standard import Block, snapped, sparse
 
 # A sum of coefficients below this share of its terms has cancelled, as centred weights do.
 CANCELLED = 1e-14
@@ -25,14 +25,6 @@ REARRANGING = (
     *(api.index, api.special_index, api.reshape, api.transpose, api.broadcast_to, api.Promote),
     *(api.Hstack, api.Vstack, api.Concatenate),
 )
-
-
-class Block(NamedTuple):
-    """The coefficients of one variable, as the entries of a sparse matrix."""
-
-    values: Array
-    rows: Array
-    columns: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +128,7 @@ def _matrix(block: Block, height: int) -> sp.coo_array:
     return sparse(*block, (height, int(block.columns.max(initial=0)) + 1))
 
 
-def _block(matrix: Matrix, first: int = 0) -> Block:
+def _block(matrix: sp.sparray, first: int = 0) -> Block:
     entries = matrix.tocoo()
     return Block(entries.data, entries.row.astype(int), entries.col.astype(int) + first)
 
@@ -147,7 +139,7 @@ def _numbered(shape: tuple[int, ...], first: int = 0) -> Array:
 
 def flat(constant: cp.Expression) -> Array:
     """The entries of a constant expression."""
-    return dense(constant.value).astype(float, copy=False).ravel("F")
+    return dense(numbers(constant)).astype(float, copy=False).ravel("F")
 
 
 def stack(parts: list[Affine]) -> Affine:
@@ -178,15 +170,15 @@ def applied(atom: api.AffAtom, args: list[Affine | None]) -> Affine:
             return parts[0].repeated(atom.size)
         if not isinstance(atom, api.Sum):
             firsts = np.cumsum([0, *(part.size for part in parts)])
-            numbers = [_numbered(arg.shape, k) for arg, k in zip(atom.args, firsts, strict=False)]
-            return stack(parts).taken(np.ravel(atom.numeric(numbers), "F").astype(int))
+            positions = [_numbered(arg.shape, k) for arg, k in zip(atom.args, firsts, strict=False)]
+            return stack(parts).taken(np.ravel(api.computed(atom, positions), "F").astype(int))
         if atom.size == 1:
             return parts[0].total()
     at_zero = [
-        node.value if arg is None else np.zeros(node.shape)
+        numbers(node) if arg is None else np.zeros(node.shape)
         for arg, node in zip(args, atom.args, strict=True)
     ]
-    start = Affine(dense(atom.numeric(at_zero)).astype(float).ravel("F"), {})
+    start = Affine(dense(api.computed(atom, at_zero)).astype(float).ravel("F"), {})
     matrices = zip(args, api.jacobians(atom), strict=False)
     return sum((arg.mapped(matrix) for arg, matrix in matrices if arg is not None), start)
 
@@ -204,7 +196,7 @@ def _product(atom: api.AffAtom, args: list[Affine | None]) -> Affine | None:
         return None
     if operand.ndim == constant.ndim == 1:
         return (part * flat(constant)).total()
-    value = constant.value
+    value = numbers(constant)
     matrix = sp.csr_array(value[None] if constant.ndim == 1 else value if side else value.T)
     if operand.ndim == 1:
         return part.mapped(matrix)

@@ -16,7 +16,7 @@ from formulations.core.limits import MAX_ENTRIES
 from formulations.core.model import Dual, Primal
 from formulations.core.rows import Row, Statement
 from formulations.core.symbols import Points, counted
-from formulations.core.trees import terms
+from formulations.core.trees import numbers, terms
 from formulations.derive.affine import Affine, stack
 from formulations.derive.lowering import Lowering, Segment, Unsupported
 from formulations.derive.recognition import as_own_form, as_scaled_rows
@@ -60,8 +60,8 @@ class Compiled(Lowering):
                     f"The row {row.title} could not be compiled: {error}"
                 ) from error
         self.problem = self.finish()
-        numbers = self.problem.A.data, self.problem.b, self.problem.c, self.problem.P.data
-        if not all(np.isfinite(part.sum()) for part in numbers):
+        parts = self.problem.A.data, self.problem.b, self.problem.c, self.problem.P.data
+        if not all(np.isfinite(part.sum()) for part in parts):
             raise ValueError("The rows hold NaN or infinity, perhaps from a division by zero.")
 
     @property
@@ -95,9 +95,9 @@ class Compiled(Lowering):
         """The multipliers of each constraint. Those of a cone come as one vector."""
         duals = {}
         for row, segments in self.multipliers.items():
-            total = sum(z[segment.rows] for segment in segments)
-            is_entrywise = segments[0].kind in ("zero", "nonneg") and total.size == row.item.size
-            duals[row.name] = total.reshape(row.item.shape, order="F") if is_entrywise else total
+            duals[row.name] = total = np.sum([z[segment.rows] for segment in segments], axis=0)
+            if isinstance(row.item, cp.Constraint) and segments[0].kind in ("zero", "nonneg"):
+                duals[row.name] = total.reshape(row.item.shape, order="F")
         return duals
 
     def rows_of(self, *owners: str) -> Array:
@@ -112,6 +112,10 @@ class Compiled(Lowering):
         owners = {s.owner: None for s in self.segments if s.owner and marked[s.rows].any()}
         named = [row.name for row in self.program.rows if row.name in owners]
         return [*named, *(owner for owner in owners if owner not in named)]
+
+    def titles_of(self, marked: Array) -> str:
+        """The rows that the marked ones come from, or else the objective, as messages name them."""
+        return ", ".join(map(self.title_of, self.owners_of(marked) or [self.program.rows[0].name]))
 
     def title_of(self, owner: str) -> str:
         return next((row.title for row in self.program.rows if row.name == owner), owner)
@@ -143,12 +147,12 @@ class CompiledPrimal(Compiled):
         model = self.model
         if (table := model.scored(node)) is not None:
             return self._scores[id(table)]
-        if type(node) is api.MulExpression and node.args[1] is model.slope and node.ndim == 1:
-            if model.slope.ndim == 1 and (
-                found := as_scaled_rows(node.args[0].value, model.X.array)
-            ):
-                return self._scores[id(model.X)].taken(found[0]) * found[1]
-        return None
+        if type(node) is not api.MulExpression or node.args[1] is not model.slope:
+            return None
+        if not node.ndim == model.slope.ndim == 1:
+            return None
+        found = as_scaled_rows(numbers(node.args[0]), model.X.array)
+        return None if found is None else self._scores[id(model.X)].taken(found[0]) * found[1]
 
     def finish(self) -> Standard:
         model = self.model

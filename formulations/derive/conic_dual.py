@@ -13,7 +13,6 @@ import numpy as np
 import scipy.sparse as sp
 
 from formulations.core.inputs import Array
-from formulations.derive.cones import Cones
 from formulations.derive.standard import Standard, sparse
 
 
@@ -85,8 +84,8 @@ class ConicDual:
         )
         inequalities = int(signed.sum() + kept[cones.zero : cones.linear].sum())
         equations = len(self._order) - int(signed.sum())
-        dual_cones: Cones = replace(cones, zero=equations, nonneg=inequalities)
-        offset = shift @ shift / 2 - primal.offset
+        dual_cones = replace(cones, zero=equations, nonneg=inequalities)
+        offset = float(shift @ shift) / 2 - primal.offset
         self.problem = Standard(quadratic, c + root @ shift, matrix, b, dual_cones, offset)
 
     def rows_of(self, columns: Array) -> Array:

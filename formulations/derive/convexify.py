@@ -9,7 +9,8 @@ added or compared only at one degree, so a constant beside a term of degree 1 is
 
 from dataclasses import dataclass, replace
 from itertools import islice, product
-from typing import TypeVar
+from math import isclose
+from typing import TypeVar, cast
 
 import cvxpy as cp
 import numpy as np
@@ -29,7 +30,9 @@ from formulations.core.model import Primal
 from formulations.core.rows import Row, Statement
 from formulations.core.symbols import counted, nonzeros
 from formulations.core.trees import (
+    N,
     Node,
+    arguments,
     attribute_rows,
     bare,
     euclidean,
@@ -60,15 +63,17 @@ class _NoDegree(Exception):
 class _Substitution:
     """β → w, β₀ → b, M → 1. ``scaled`` maps each variable of degree 1 to its image."""
 
-    scaled: dict[Node, cp.Expression]
+    scaled: dict[cp.Variable, cp.Expression]
     M: cp.Variable
     t: cp.Variable
 
-    def __call__(self, node: Node) -> tuple[Node, float]:
+    def __call__(self, node: N) -> tuple[N, float]:
         """The image of a node, and its degree."""
-        if not node.args:
-            return (self.scaled[node], 1) if node in self.scaled else (node, 0)
-        args, degrees = map(list, zip(*map(self, node.args), strict=True))
+        if isinstance(node, cp.Variable) and node in self.scaled:
+            return cast(N, self.scaled[node]), 1
+        if not arguments(node):
+            return node, 0
+        args, degrees = map(list, zip(*map(self, arguments(node)), strict=True))
         if not any(degrees) or isinstance(node, nonzeros):
             return rebuild(node, args), 0
         if isinstance(node, multiply):
@@ -110,7 +115,7 @@ class Scaling:
     """The way back: each printed variable is its image times the margin ``M``."""
 
     M: cp.Variable
-    images: dict[Node, cp.Expression]
+    images: dict[cp.Variable, cp.Expression]
     norm: Row | None
     degree: float
     level: float
@@ -143,7 +148,7 @@ class Norm:
     def repeats(self, other: "Norm") -> bool:
         """Whether both rows hold one gauge at one level."""
         if self.of and other.of:
-            return self.of[0] is other.of[0] and np.isclose(self.radius, other.radius, 1e-14, 0)
+            return self.of[0] is other.of[0] and isclose(self.radius, other.radius, rel_tol=1e-14)
         return self.level == other.level and self.gauge.name() == other.gauge.name()
 
 
@@ -165,10 +170,8 @@ def convex_form(program: S) -> tuple[S, Scaling | None]:
     if not isinstance(model, Primal):
         return program, None
     if M is None:
-        if not all(is_convex(row.item) for row in program.constraint_rows):
-            if any(norm.floors and norm.caps for norm in norm_rows(program)):
-                row = (program.penalty_rows or program.rows)[0]
-                raise _refusal(row, "does not simply maximise M")
+        if any(norm.floors and norm.caps for norm in norm_rows(program)):
+            raise _refusal((program.penalty_rows or program.rows)[0], "does not simply maximise M")
         return program, None
     as_written = all(is_convex(row.item) for row in program.rows)
     try:
@@ -216,7 +219,10 @@ def _first_guess_that_works(program: S, model: Primal, M: cp.Variable) -> tuple[
     unit = model.at_unit_margin
     t = unit.length
     assert t is not None
-    own: dict[Node, cp.Expression] = {model.slope: unit.slope, model.intercept: unit.intercept}
+    own: dict[cp.Variable, cp.Expression] = {
+        model.slope: unit.slope,
+        model.intercept: unit.intercept,
+    }
     own[M] = cp.Constant(1.0)
     free = [v for v in program.variables if v not in own and _is_continuous(v)]
     choices = [(False, True) if v.size == program.data.n else (True, False) for v in free]
@@ -280,7 +286,9 @@ def _substitute(
     rows.insert(0, replace(program.rows[0], item=objective, edited=edited))
     kept = {name: s for name, s in program.symbols.items() if s not in substitution.scaled}
     convex = replace(program, model=model, symbols=kept | model.declared).with_rows(rows)
-    return convex, Scaling(substitution.M, substitution.scaled, scale and scale.row, degree, level)
+    return convex, Scaling(
+        substitution.M, substitution.scaled, scale.row if scale else None, degree, level
+    )
 
 
 def _gauge(norm: Norm, substitution: _Substitution) -> tuple[cp.Expression, float, float]:
@@ -313,7 +321,7 @@ def is_convex(item: Node) -> bool:
     """Whether a solver can take the item: it is DCP, or a count of non-zero entries."""
     if isinstance(item, cp.Expression):  # A penalty.
         return item.is_convex()
-    return item.is_dcp() or counted(item) is not None
+    return item.is_dcp() or counted(item) is not None  # type: ignore[union-attr]
 
 
 def _refusal(row: Row, reason: str) -> NotConvex:

@@ -32,8 +32,10 @@ def exported(program: Statement) -> cp.Problem:
     def copy(item: N) -> N:
         return rewrite(item, lambda node: plain(node) if swap(node) is None else swap(node))
 
-    constraints = [copy(row.item).set_label(row.name) for row in program.constraint_rows]
-    return cp.Problem(copy(program.goal), constraints)
+    items = ((row.name, row.item) for row in program.rows)
+    rows = [copy(item).set_label(name) for name, item in items if isinstance(item, cp.Constraint)]
+    sense = cp.Minimize if program.sense > 0 else cp.Maximize
+    return cp.Problem(sense(copy(program.goal.expr)), rows)
 
 
 def _in_coordinates(program: Statement, model: Primal) -> list[tuple[Node, cp.Expression]]:

@@ -71,7 +71,14 @@ class Forms:
 
     @cached_property
     def separable(self) -> Separable | None:
-        return self.hinges and Separable.find(self.hinges)
+        return Separable.find(self.hinges) if self.hinges else None
+
+    @cached_property
+    def reads_f(self) -> Array:
+        """Marks the rows of ``problem`` that hold decision values of observations."""
+        A, marked = self.problem.A, np.zeros(len(self.problem.b), bool)
+        marked[A.row[A.col < min(self.data.y.size, self.problem.scores)]] = True
+        return marked
 
     def follow(self, earlier: "Forms") -> None:
         """Reuse the analysis of the step before on a path, if the rows have the same structure."""
@@ -83,13 +90,13 @@ class Forms:
         """The forms of a variant of the problem, which is posed to learn why the program fails."""
         variant = copy(self)
         variant.problem = problem
-        for name in ("hinges", "separable"):
+        for name in ("hinges", "separable", "reads_f"):
             vars(variant).pop(name, None)
         return variant
 
     @property
     def sense(self) -> int:
-        """+1 if the convex form's objective is that of ``problem``, and -1 if it is its negative."""
+        """+1 if the convex form's objective is that of ``problem``, and -1 if it is negated."""
         return self.convex.sense * (-1 if self.crossing else 1)
 
     def as_compiled(self, x: Array, z: Array) -> tuple[Array, Array]:

@@ -113,7 +113,7 @@ class Hinges:
             if not chosen.size:
                 return None
             each = tuple(part[chosen] for part in each)  # type: ignore[assignment]
-        return cls(problem, n, *each[:5], shared, *each[5:], private, rest)  # type: ignore[call-arg]
+        return cls(problem, n, *each[:5], shared, *each[5:], private, rest)
 
     @cached_property
     def is_soft(self) -> Array:
@@ -167,12 +167,12 @@ class Hinges:
 def _distinct(valid: Array, observation: Array, sign: Array, level: Array, slack: Array) -> Array:
     """The hinges that matter, leaving out repeated and weaker rows.
 
-    Slack that serves both signs is no hinge. A hard row gives way to a soft one on the same side.
+    Slack that serves both signs is no hinge. An observation's hard rows give way to a soft one.
     """
     soft, side = slack >= 0, 2 * observation + (sign > 0)
     signs, counts = (np.bincount(slack + 1, weights)[slack + 1] for weights in (sign, None))
     valid = valid & (~soft | (np.abs(signs) == counts))
-    valid &= soft | (np.bincount(side, soft & valid)[side] == 0)
+    valid &= soft | (np.bincount(observation, soft & valid)[observation] == 0)
     by_level = np.flatnonzero(valid)[np.argsort(-level[valid], kind="stable")]
     keys = np.where(soft, slack, -1 - side)[by_level]
     chosen = by_level[np.unique(keys, return_index=True)[1]]

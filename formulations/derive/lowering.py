@@ -9,10 +9,10 @@ import scipy.sparse as sp
 
 from formulations.core import cvxpy_api as api
 from formulations.core.inputs import Array, Matrix
-from formulations.core.trees import attribute_rows, euclidean
-from formulations.derive.affine import Affine, Block, applied, flat, stack
+from formulations.core.trees import arguments, attribute_rows, euclidean
+from formulations.derive.affine import Affine, applied, flat, stack
 from formulations.derive.cones import Cones
-from formulations.derive.standard import Standard, sparse
+from formulations.derive.standard import Block, Standard, joined
 
 Kind = Literal["zero", "nonneg", "soc", "psd", "exp", "power"]
 # A scalar with more coefficients than this gets a variable of its own before it is repeated.
@@ -101,17 +101,17 @@ class Lowering:
             raise Unsupported("complex numbers")
         if isinstance(node, cp.Variable):
             return self._variable(node)
-        if not isinstance(node, api.Atom | api.Leaf):
-            raise Unsupported(type(node).__name__)
-        if node.is_constant():
+        if isinstance(node, api.Atom | api.Leaf) and node.is_constant():
             return Affine(flat(node), {})
+        if not isinstance(node, api.Atom):
+            raise Unsupported(type(node).__name__)
         if (found := self.special(node)) is not None:
             return found
         if isinstance(node, api.AffAtom):
             args = [None if a.is_constant() else self.value(a, in_objective) for a in node.args]
-            if isinstance(node, api.Promote) and args[0] and not in_objective:
-                if len(args[0].entries.values) > SHORT_SCALAR:
-                    args = [self.copy_of(args[0])]
+            is_repeated = isinstance(node, api.Promote) and not in_objective
+            if is_repeated and args[0] and len(args[0].entries.values) > SHORT_SCALAR:
+                args = [self.copy_of(args[0])]
             return applied(node, args)
         if in_objective and _is_square(node):
             key = FIRST_SQUARE + sum(square.size for square in self._pending.values())
@@ -195,10 +195,10 @@ class Lowering:
             if row.axis == 0:
                 positions[1:] = positions[1:].reshape(count, -1).T.copy()
             kind, sizes = "soc", (len(positions),) * count
-        elif isinstance(row, cp.ExpCone):
-            kind, sizes = "exp", ()
-        else:
+        elif isinstance(row, cp.PowCone3D):
             kind, sizes = "power", tuple(np.broadcast_to(flat(row.alpha), count).tolist())
+        else:
+            kind, sizes = "exp", ()
         return [self.require(kind, inside.taken(positions.ravel("F")), sizes)]  # type: ignore[arg-type]
 
     def _semidefinite(self, matrix: Affine, shape: tuple[int, ...]) -> Segment:
@@ -229,7 +229,7 @@ class Lowering:
         elif isinstance(node, api.QuadForm):
             self.add_form(self.value(node.args[0]), weights[0] * node.args[1].value)
         else:
-            inside = (euclidean(node) or (node.args[0],))[0]
+            inside = (euclidean(node) or arguments(node))[0]
             divisor = flat(node.args[1]) if isinstance(node, cp.quad_over_lin) else 1
             self.add_squares(self.value(inside), np.broadcast_to(weights / divisor, inside.size))
 
@@ -276,8 +276,8 @@ class Lowering:
                 b._replace(rows=b.rows + segment.first) for b in segment.excess.blocks.values()
             ]
         b = np.concatenate([segment.excess.constant for segment in self.segments])
-        A = _assembled(blocks, (height, self.width))
-        P = _assembled([blocks[0], *self._quadratic], (self.width, self.width))
+        A = joined(blocks, (height, self.width))
+        P = joined([blocks[0], *self._quadratic], (self.width, self.width))
         values, _, columns = self._linear.entries
         c = np.bincount(columns, values, self.width).astype(float, copy=False)
         numbers = P, c, A, np.negative(b, out=b), self._cones(), self._linear.constant[0]
@@ -303,11 +303,3 @@ def _is_square(node: cp.Expression) -> bool:
     if isinstance(node, cp.quad_over_lin | api.QuadForm):
         return node.size == 1 and node.args[1].is_constant()
     return type(node) is api.HuberAtom
-
-
-def _assembled(blocks: list[Block], shape: tuple[int, int]) -> sp.coo_array:
-    values, rows, columns = map(np.concatenate, zip(*blocks, strict=True))
-    if not values.all():
-        kept = np.flatnonzero(values)
-        values, rows, columns = values[kept], rows[kept], columns[kept]
-    return sparse(values, rows, columns, shape)

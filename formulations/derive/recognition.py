@@ -10,7 +10,7 @@ SAME = 1e-12
 
 
 def as_scaled_rows(matrix: Matrix, X: Matrix) -> tuple[Array, Array] | None:
-    """The rows of X and the factors that give this matrix, as in ``y[:, None] * X`` or ``X[y > 0]``.
+    """The rows of X and their factors in a matrix like ``y[:, None] * X`` or ``X[y > 0]``.
 
     A selection is recognised only if it is not scaled and its rows have no copies in X.
     """
@@ -29,7 +29,7 @@ def as_scaled_rows(matrix: Matrix, X: Matrix) -> tuple[Array, Array] | None:
     low, high = np.sort([theirs * (1 - SAME), theirs * (1 + SAME)], axis=0)
     first, last = np.searchsorted(ours[order], low), np.searchsorted(ours[order], high, "right")
     if (last - first == 1).all() and _equal(matrix, X[order[first]]):
-        return order[first], np.ones(len(first))
+        return order[first], np.ones(matrix.shape[0])
     return None
 
 

@@ -37,6 +37,23 @@ _EMPTY = sp.coo_array((1, 1))
 _EMPTY.has_canonical_format = False
 
 
+class Block(NamedTuple):
+    """Some entries of a sparse matrix."""
+
+    values: Array
+    rows: Array
+    columns: Array
+
+
+def joined(blocks: list[Block], shape: tuple[int, int]) -> sp.coo_array:
+    """The matrix with the entries of all the blocks, apart from zeros."""
+    values, rows, columns = map(np.concatenate, zip(*blocks, strict=True))
+    if not values.all():
+        kept = np.flatnonzero(values)
+        values, rows, columns = values[kept], rows[kept], columns[kept]
+    return sparse(values, rows, columns, shape)
+
+
 def snapped(values: Array, rounding: Array | float) -> Array:
     """The values, with those that are no more than their rounding error taken as zero."""
     return np.where(np.abs(values) > rounding, values, 0.0)
@@ -199,7 +216,7 @@ class Standard:
         vars(self).update({name: vars(other)[name] for name in names if name in vars(other)})
 
     def has_rows_like(self, other: Standard) -> bool:
-        """Whether the two differ only in the size of their costs, and in the limits on long sums."""
+        """Whether the two differ only in the size of costs, and in the limits on long sums."""
         pairs = [(self.A.data, other.A.data), *zip(self.A.coords, other.A.coords, strict=True)]
         pairs += [(self.c > 0, other.c > 0), (self.P.row, other.P.row)]
         if self.cones != other.cones or not all(np.array_equal(*pair) for pair in pairs):

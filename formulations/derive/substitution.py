@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from formulations.core.inputs import Array
 from formulations.derive.standard import ROUNDING, Standard, snapped, sparse
 
-# An equation with more entries than this is left alone, since it would fill the rows that it enters.
+# An equation with more entries than this stays, since it would fill the rows that it enters.
 SHORT_ROW = 4
 
 
@@ -16,7 +16,7 @@ class Substitution:
     """``problem`` has each such variable replaced by what a short equation says that it is.
 
     Rows and columns keep their places: the equation becomes empty, and the variable unused. Only a
-    variable that is not in the objective goes, and none of the first ``fixed_rows`` rows is touched.
+    variable that is not in the objective goes, and the first ``fixed_rows`` rows are not touched.
     """
 
     def __init__(self, source: Standard, fixed_rows: int = 0) -> None:
@@ -44,7 +44,8 @@ class Substitution:
         equations, right = A.tocsr()[self._rows], source.b[self._rows]
         rest, terms = (A - shares @ equations).tocoo(), abs(shares) @ abs(equations)
         kept = np.abs(rest.data) > ROUNDING * terms.tocsr()[rest.row, rest.col]
-        matrix = sparse(rest.data[kept], *(at[kept].astype(int) for at in rest.coords), A.shape)
+        rows, columns = (at[kept].astype(int) for at in rest.coords)
+        matrix = sparse(rest.data[kept], rows, columns, A.shape)
         b = snapped(source.b - shares @ right, ROUNDING * (abs(shares) @ np.abs(right)))
         self.problem = replace(source, A=matrix, b=b)
 

@@ -59,7 +59,7 @@ class Budgets:
         return max(float(problem.c @ x - problem.c[: len(hinges.rest)] @ hinges.rest), 0.0)
 
     def _softened(self, weights: Array) -> Standard:
-        """The problem of least total slack, for hard hinges that are given slack for the purpose."""
+        """The problem of least total slack, for hard hinges, which get slack for the purpose."""
         hinges, problem, count = self.hinges, self.hinges.problem, len(weights)
         A, cones, slack = problem.A, problem.cones, len(problem.c) + np.arange(count)
         width = len(problem.c) + count

@@ -1,5 +1,6 @@
 """Why a program has no certified answer. A cause is named only once it is confirmed."""
 
+import cvxpy as cp
 import numpy as np
 
 from formulations.certificate.results import Proposal
@@ -38,8 +39,9 @@ def widens_margin(forms: Forms) -> bool:
         return False
     if forms.crossing:
         hinges = forms.hinges
-        is_unpriced = hinges is not None and not (hinges.price.any() or hinges.is_squared)
-        return is_unpriced and bool((problem.c >= 0).all() and (hinges.level > 0).all())
+        if hinges is None or hinges.price.any() or hinges.is_squared:
+            return False
+        return bool((problem.c >= 0).all() and (hinges.level > 0).all())
     declared = getattr(program.model, "slope", None), getattr(program.model, "length", None)
     used = program.goal.variables()
     return bool(used) and all(any(variable is own for own in declared) for variable in used)
@@ -85,9 +87,9 @@ def explain(forms: Forms, job: Job, failure: NotCertified) -> FormulationError:
     advice = "leave out solver= to use CLARABEL, " * (job.running != "CLARABEL")
     advice += "leave out presolve=False, " * (not job.presolve)
     return cause or NotCertified(
-        f"{failure} An answer needs 1e-6. To help, {advice}standardise the columns (scaling matters "
-        "most with a polynomial kernel), or use a less extreme cost or budget. If you edited the "
-        "objective, check that it has a minimum."
+        f"{failure} An answer needs 1e-6. To help, {advice}standardise the columns (scaling "
+        "matters most with a polynomial kernel), or use a less extreme cost or budget. If you "
+        "edited the objective, check that it has a minimum."
     )
 
 
@@ -123,7 +125,7 @@ def _cause(forms: Forms, job: Job) -> FormulationError | None:
     return None
 
 
-def _unbounded(forms: Forms, variables: list) -> Unbounded:
+def _unbounded(forms: Forms, variables: list[cp.Variable]) -> Unbounded:
     names = [variable.name() for variable in variables]
     ids = {variable.id for variable in variables}
     rows = [row for row in forms.convex.rows if ids & {v.id for v in row.item.variables()}]

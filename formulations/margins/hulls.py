@@ -15,7 +15,7 @@ FIRST_SAMPLE = 2000
 
 
 def meeting_hulls(space: Columns, live: Array, signs: Array, job: Job) -> Array | None:
-    """Some of the rows ``live`` such that a mean of the positive ones is one of the negative ones."""
+    """Some of the rows ``live``, among which the two classes have a weighted mean in common."""
     stride = 10 ** int(np.log10(max(1, len(live) // FIRST_SAMPLE)))
     while stride:
         rows, y, stride = live[::stride], signs[::stride], stride // 10

@@ -56,7 +56,7 @@ def new_job(
 
 
 class Plan:
-    """The methods for one problem. Each space for the slope is built when a method first needs it."""
+    """The methods for one problem. Each space for the slope is built when first needed."""
 
     def __init__(self, forms: Forms, job: Job) -> None:
         self.forms, self.job = forms, replace(job, observations=forms.data.n)

@@ -160,7 +160,7 @@ def _polished(problem: Standard, conditioned: Conditioned, raw: Proposal, job: J
     with job.traced(polish.NAME, len(raw.x), len(raw.z)) as step, np.errstate(all="ignore"):
         step.status = "no better"
         for point in polish.polished(local, raw, job):
-            moved = np.linalg.norm(point.x - raw.x) / (np.linalg.norm(point.x) or 1)
+            moved = float(np.linalg.norm(point.x - raw.x) / (np.linalg.norm(point.x) or 1))
             point = replace(point, method=raw.method) if min(own, moved) <= NEAR else point
             if _error(better := judged(point)) < _error(best):
                 best, step.status = better, "improved"

@@ -55,9 +55,9 @@ class Conditioned:
         self.offset = offset
         self.problem = replace(
             problem,
-            P=sparse(curvature / weight, *P.coords, P.shape),
+            P=sparse(curvature / weight, P.row, P.col, P.shape),
             c=slope / weight,
-            A=sparse(A.data * scale[A.col] / rows[A.row], *A.coords, A.shape),
+            A=sparse(A.data * scale[A.col] / rows[A.row], A.row, A.col, A.shape),
             b=b / rows,
             offset=0.0,
             spread=problem.spread * scale[problem.slope],

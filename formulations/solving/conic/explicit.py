@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from formulations.certificate.results import Proposal
 from formulations.core.inputs import Array
 from formulations.core.limits import require_room
-from formulations.derive.standard import Standard, sparse
+from formulations.derive.standard import Block, Standard, joined, sparse
 from formulations.kernels.spaces import Columns
 
 
@@ -30,85 +30,78 @@ class Explicit:
         self.source, self.space = source, space
         whole = source if rows is None else source.only(rows)
         self.rows = np.arange(len(source.b)) if rows is None else np.flatnonzero(rows)
+        old, slope = source.slope, np.arange(space.width * source.outputs)
+        is_same = not source.only_norm and len(old) == len(slope)
+        is_bound = source.only_norm and bool(whole.column_counts[old[0]] or source.c[old[0]])
+
         kept = np.ones(len(source.c), bool) if columns is None else columns.copy()
-        slope = np.arange(space.width * source.outputs)
-        is_bound = source.only_norm and bool(
-            whole.column_counts[source.slope[0]] or source.c[source.slope[0]]
-        )
-        is_same = not source.only_norm and len(source.slope) == len(slope)
-        kept[: source.scores], kept[source.slope] = False, is_bound
+        kept[: source.scores], kept[old] = False, is_bound
         self.columns = np.flatnonzero(kept)
         self.position = position = np.full(len(kept), -1)
         position[self.columns] = len(slope) + np.arange(len(self.columns))
         if is_same:
-            position[source.slope] = slope
+            position[old] = slope
         width = len(slope) + len(self.columns)
 
         A, P = whole.A, source.P
         in_A, in_P = position[A.col] >= 0, position[P.row] >= 0
-        parts = [(A.data[in_A], A.row[in_A], position[A.col[in_A]])]
-        c = np.zeros(width)
-        c[position[position >= 0]] = source.c[position >= 0]
-        for output in range(source.outputs):
-            parts.append(self._written(A, output))
-            if (costs := source.c[output : source.scores : source.outputs]).any():
-                c[output * space.width : (output + 1) * space.width] += space.pulled(costs)
-        squares = P.data[in_P], position[P.row[in_P]], position[P.col[in_P]]
-        norm = position[source.norm]
-        if not (is_same or is_bound):
-            ridge = slope[: len(slope) * bool(source.curvature[source.slope[0]])]
-            passed = np.full(len(ridge), source.curvature[source.slope[0]]), ridge, ridge
-            squares, norm = tuple(map(np.concatenate, zip(squares, passed, strict=True))), slope
-        matrix = sparse(*map(np.concatenate, zip(*parts, strict=True)), (len(whole.b), width))
-        if is_same and len(A.data[in_A]) and source.column_counts[source.slope].any():
+        entries = [Block(A.data[in_A], A.row[in_A], position[A.col[in_A]])]
+        entries += [self._written(A, output) for output in range(source.outputs)]
+        matrix = joined(entries, (len(whole.b), width))
+        if is_same and whole.column_counts[old].any():
             matrix.sum_duplicates()
+        squares = [Block(P.data[in_P], position[P.row[in_P]], position[P.col[in_P]])]
+        if not (is_same or is_bound):
+            squares.append(Block(np.full(len(slope), source.curvature[old[0]]), slope, slope))
+        c = np.concatenate([np.zeros(len(slope)), source.c[self.columns]])
+        c[slope] += source.c[old] if is_same else 0
+        if (costs := source.c[: source.scores]).any():
+            c[slope] += space.pulled(costs.reshape(-1, source.outputs).T).ravel()
+
+        def moved(some: Array) -> Array:
+            return position[some][position[some] >= 0]
+
         self.problem = Standard(
-            *(sparse(*squares, (width, width)), c, matrix, whole.b, whole.cones, source.offset),
+            *(joined(squares, (width, width)), c, matrix, whole.b, whole.cones, source.offset),
             outputs=source.outputs,
             slope=slope,
-            intercept=position[source.intercept][position[source.intercept] >= 0],
-            norm=norm,
+            intercept=moved(source.intercept),
+            norm=position[source.norm] if is_same or is_bound else slope,
             spread=np.tile(space.spread, source.outputs),
-            integers=position[source.integers][position[source.integers] >= 0],
+            integers=moved(source.integers),
             counts=tuple((position[at], most) for at, most in source.counts),
         )
         self._cone = slice(0)
         if is_bound:
-            cones, inside = whole.cones, np.r_[position[source.slope], slope]
-            cone = sparse(
-                -np.ones(len(inside)), np.arange(len(inside)), inside, (len(inside), width)
-            )
-            wider = replace(cones, soc=(len(inside), *cones.soc))
-            self.problem = self.problem.inserting(cones.linear, cone, np.zeros(len(inside)), wider)
-            self._cone = slice(cones.linear, cones.linear + len(inside))
+            self._bound_the_slope(position[old[0]])
 
-    def _written(self, A: sp.coo_array, output: int) -> tuple[Array, Array, Array]:
+    def _bound_the_slope(self, norm: int) -> None:
+        """Add the cone ‖slope‖ ≤ x[norm]."""
+        problem, cones = self.problem, self.problem.cones
+        inside = np.append(norm, problem.slope)
+        count = len(inside)
+        cone = sparse(-np.ones(count), np.arange(count), inside, (count, len(problem.c)))
+        wider = replace(cones, soc=(count, *cones.soc))
+        self.problem = problem.inserting(cones.linear, cone, np.zeros(count), wider)
+        self._cone = slice(cones.linear, cones.linear + count)
+
+    def _written(self, A: sp.coo_array, output: int) -> Block:
         """The entries for one output's slope that take the place of its scores."""
-        source, space = self.source, self.space
+        source, space, n = self.source, self.space, self.space.X.shape[0]
         scored = np.flatnonzero(A.col < source.scores)
         scored = scored[A.col[scored] % source.outputs == output]
-        (rows, at), points = (
-            np.unique(A.row[scored], return_inverse=True),
-            A.col[scored] // source.outputs,
-        )
-        per_row = space.X.nnz / space.X.shape[0] if sp.issparse(space.X) else space.width
-        require_room(round(len(rows) * per_row) * source.outputs, "The whole program")
-        if (
-            len(rows) == len(scored)
-            and points.max(initial=0) < space.X.shape[0]
-            and not sp.issparse(space.X)
-        ):
+        rows, at = np.unique(A.row[scored], return_inverse=True)
+        points = A.col[scored] // source.outputs
+        # The size of a sparse table is the count of its stored entries.
+        require_room(round(len(rows) * space.X.size / n) * source.outputs, "The whole program")
+        if len(rows) == len(scored) and points.max(initial=0) < n and not sp.issparse(space.X):
             block, rows = space.X[points] * A.data[scored, None], A.row[scored]
         else:
             shape = len(rows), source.scores // source.outputs
             block = space.pulled(sp.csr_array((A.data[scored], (at, points)), shape))
-        if sp.issparse(block):
-            block = block.tocoo()
-            values, within, columns = block.data, block.row, block.col
-        else:
-            within, columns = np.nonzero(block)
-            values = block[within, columns]
-        return values, rows[within], columns + np.intp(output * space.width)
+        within, columns = block.nonzero()
+        values = block[within, columns] if len(within) else np.zeros(0)
+        return Block(values, rows[within], columns + np.intp(output * space.width))
 
     def row_of(self, rows: Array) -> Array:
         """Where these rows of the source are in the problem."""

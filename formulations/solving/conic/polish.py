@@ -9,7 +9,7 @@ from scipy.sparse.linalg import splu
 from formulations.certificate.results import Proposal
 from formulations.core.inputs import Array
 from formulations.core.limits import Job
-from formulations.derive.standard import Standard
+from formulations.derive.standard import ROUNDING, Standard
 from formulations.solving.conic.tangents import Tangents
 
 NAME = "POLISH"
@@ -76,6 +76,9 @@ def stationary(problem: Standard, active: Array, x: Array, z: Array) -> tuple[Ar
     for _ in range(REFINEMENTS):
         unknowns = unknowns + solve(target - system @ unknowns + shift * unknowns)
     unknowns = np.where((np.abs(unknowns) > NOISE) & (np.abs(unknowns) < 1e60), unknowns, 0.0)
+    with np.errstate(over="ignore"):  # A value within rounding of a short one, such as 1, is that.
+        short = unknowns.astype(np.float32)
+    unknowns = np.where(np.abs(unknowns - short) <= ROUNDING * np.abs(unknowns), short, unknowns)
     z = np.zeros(len(active))
     z[active] = unknowns[width:]
     return unknowns[:width], z

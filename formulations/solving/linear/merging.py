@@ -50,7 +50,7 @@ def can_merge(forms: Forms, width: int) -> bool:
     separable = forms.separable
     if separable is None or not separable.weights.any():
         return False
-    return np.count_nonzero(separable.columns) <= 4 * width + SPARE_COLUMNS
+    return int(np.count_nonzero(separable.columns)) <= 4 * width + SPARE_COLUMNS
 
 
 class _Merging:
@@ -123,8 +123,9 @@ class _Merging:
         resting = (averaging @ self.flat)[live[soft]]
         units = natural_units(self.forms, problem, slack, np.ones(len(soft)), resting)
         job = replace(job, observations=count)
-        point = solve_explicit(problem, units, job)
-        point = with_middle_intercept(problem, point, hinges, self.skeleton.position, job)
+        found = solve_explicit(problem, units, job)
+        point = with_middle_intercept(problem, found, hinges, self.skeleton.position, job)
+        self.is_tied = point is not found
 
         added = slice(first, first + len(b))
         small = replace(
@@ -161,6 +162,13 @@ def _split(groups: Array, side: Array, apart: Array, shortfall: Array) -> Array:
     return (np.cumsum(np.bincount(groups) > 0) - 1)[groups]
 
 
+def _ends(sign: Array, inside: Array, outside: Array, shortfall: Array) -> Array:
+    """The hinge of each sign that is nearest to the margin from each side."""
+    sides = ((inside, shortfall), (outside, -shortfall))
+    found = (np.where(side & (sign == s), away, np.inf) for side, away in sides for s in (-1, 1))
+    return np.array([distances.argmin() for distances in found if distances.min() < np.inf], int)
+
+
 def solve_merged(forms: Forms, space: Columns, job: Job) -> Proposal:
     """Solve on groups, and split those that straddle the margin until none does."""
     assert forms.separable is not None
@@ -182,7 +190,14 @@ def solve_merged(forms: Forms, space: Columns, job: Job) -> Proposal:
             np.bincount(groups[side], minlength=groups.max() + 1) for side in (inside, outside)
         )
         if not (straddling := np.logical_and(*sides)).any():
-            return completed(hinges, point)
+            # An interval of intercepts ends at single hinges, so those must stand apart.
+            fine = shortfall if point.origin is None else fine
+            ends = _ends(hinges.sign, inside, outside, fine) if merging.is_tied else np.arange(0)
+            means = np.bincount(groups, fine * shares)[groups[ends]] if ends.size else ends
+            if np.allclose(means, fine[ends], rtol=0, atol=tolerance):
+                return completed(hinges, point)
+            groups = _split(groups, inside & False, np.isin(np.arange(len(live)), ends), fine)
+            continue
         straddles = straddling[groups]
         offends = straddles & (inside != (np.bincount(groups, shortfall * shares) > 0)[groups])
         apart = _least_distinct(np.abs(shortfall), near)

@@ -48,7 +48,7 @@ HARD_WEIGHT = 100
 def smoothed_shortfall(
     forms: Forms, skeleton: Explicit, totals: Array, band_rows: int, job: Job
 ) -> Array:
-    """Each hinge's shortfall near the optimum. Of the ``totals`` of slack, only a budget is seen."""
+    """Each hinge's shortfall near the optimum. Of the ``totals``, only a budget is seen."""
     separable = forms.separable
     assert separable is not None
     weights, soft = separable.weights, separable.hinges.is_soft

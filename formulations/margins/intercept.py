@@ -1,0 +1,95 @@
+"""Whether the rows determine the declared decision function, and what its intercept is."""
+
+import numpy as np
+
+from formulations.core.inputs import Array
+from formulations.core.model import Primal
+from formulations.derive.forms import Forms
+from formulations.derive.standard import ROUNDING
+from formulations.errors import NotApplicable
+
+# Values of f that differ by less than this share of their size are the same.
+SAME_LEVEL = 1e-7
+
+
+def intercept_shift(forms: Forms, x: Array) -> float:
+    """What must be added to the standard form's intercept to give the program's.
+
+    That is zero for a primal. In a dual, every row and penalty that acts along y adds to it.
+
+    Raises
+    ------
+    NotApplicable
+        If the optimum ``x`` does not determine a decision function.
+    """
+    model = forms.convex.model
+    if isinstance(model, Primal):
+        _require_declared_function(forms, model, x)
+        return 0.0
+    if forms.crossing is None:
+        raise NotApplicable(
+            f"The row {forms.convex.rows[0].title} does not hold this program's own quadratic "
+            "form over continuous variables, so α is not a classifier's expansion in its kernel. "
+            "To use another kernel, pass kernel=."
+        )
+    shift, columns = _stray_intercept(forms, x)
+    if shift is None:
+        raise NotApplicable(
+            f"The row {forms.compiled.titles_of(forms.crossing.rows_of(columns))} binds, and acts "
+            "neither along y nor on all observations alike, so it leaves the intercept ambiguous. "
+            "Make this edit on primal() instead."
+        )
+    return shift + forms.crossing.tilt
+
+
+def _require_declared_function(forms: Forms, model: Primal, x: Array) -> None:
+    """Refuse a primal whose rows have fitted other variables than its slope and intercept."""
+    problem, A = forms.problem, forms.problem.A
+    end = problem.slope[-1] + 1  # The scores come first, and then the slope.
+    is_tied = problem.column_counts[: problem.scores].any() or problem.c[:end].any()
+    if not is_tied and problem.row_counts[A.row[A.col < end]].max(initial=0) <= 1:
+        others = [v for v in forms.convex.variables if v is not model.slope]
+        if others:
+            raise NotApplicable(
+                f"No row ties {model.slope.name()} to the data or to the other variables, so the "
+                "program says nothing about its decision function. Write the rows in terms of f."
+            )
+    if not problem.intercept.size and _stray_intercept(forms, x)[0]:
+        raise NotApplicable(
+            f"In the row {forms.compiled.titles_of(forms.reads_f)}, another variable stands in for "
+            f"the intercept {model.intercept.name()}, which no row uses. So f is not the function "
+            "that was fitted."
+        )
+
+
+def _stray_intercept(forms: Forms, x: Array) -> tuple[float | None, Array]:
+    """The intercept that shared variables other than the declared one add, and their columns.
+
+    They may also move the margin. If they do anything else, there is no such number.
+    """
+    problem, hinges, A, count = forms.problem, forms.hinges, forms.problem.A, forms.data.y.size
+    is_plain = hinges is not None and np.array_equal(hinges.shared, problem.intercept)
+    if hinges and is_plain and np.count_nonzero(forms.reads_f) == len(hinges.row):
+        return 0.0, np.arange(0)
+    scored = np.flatnonzero(A.col < count)
+    scored = scored[np.bincount(A.row[A.col < problem.scores])[A.row[scored]] == 1]
+    score_of = np.full(len(problem.b), -1)
+    score_of[A.row[scored]] = A.col[scored]
+    entries = np.flatnonzero((score_of[A.row] >= 0) & (A.col >= problem.scores))
+    columns, whose = A.col[entries], score_of[A.row[entries]] // problem.outputs
+    owner = np.zeros(len(x), int)
+    owner[columns] = whose
+    shared = np.setdiff1d(columns[owner[columns] != whose], problem.intercept)
+
+    # What those variables add to the score in each row that holds one.
+    alone = np.zeros(len(x))
+    alone[shared] = x[shared]
+    added = problem.times(alone)[A.row[scored]] / A.data[scored]
+    noise = SAME_LEVEL * np.abs(x[:count]).max(initial=0) + ROUNDING
+    if np.abs(added).max(initial=0) <= noise:
+        return 0.0, np.arange(0)
+    sides = [added[side] for side in (A.data[scored] < 0, A.data[scored] > 0) if side.any()]
+    if problem.outputs > 1 or max(map(np.ptp, sides)) > noise:
+        return None, shared[np.abs(x[shared]) > noise / len(shared)]
+    shift = float(np.mean([side.mean() for side in sides]))
+    return shift * (abs(shift) > noise), shared

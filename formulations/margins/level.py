@@ -1,0 +1,73 @@
+"""Whether the hinges of a classifier make a margin, and at what value of y·f."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from formulations.core.inputs import Array
+from formulations.derive.forms import Forms
+from formulations.derive.hinges import Hinges
+from formulations.margins.intercept import SAME_LEVEL
+
+
+class Level(NamedTuple):
+    """A margin in the units of the convex form.
+
+    Attributes
+    ----------
+    unit : float
+        The value of y·f that is one margin.
+    edge : float
+        The value of y·f below which an observation has slack. A robust row puts it further out.
+    """
+
+    unit: float
+    edge: float
+
+
+def margin_level(forms: Forms, x: Array, shift: float) -> Level | None:
+    """The one positive level that the rows hold every y·f to at the optimum x, if there is one."""
+    hinges, problem = forms.hinges, forms.problem
+    if hinges is None or (chosen := _margin_hinges(forms, hinges)) is None:
+        return None
+    values, pushes, first = x[hinges.shared], hinges.pushes, int(chosen.argmax())
+    intercept = shift + x[problem.intercept].sum()
+    edges = (hinges.level + np.dot(pushes, values) + hinges.sign * intercept)[chosen]
+    edge, constant = float(edges[0]), float(hinges.level[first])
+    if not np.ptp(edges) < SAME_LEVEL * edge:
+        return None
+    if abs(edge - constant) <= SAME_LEVEL * edge and np.array_equal(
+        hinges.shared, problem.intercept
+    ):
+        return Level(constant, constant)
+    # A variable without a cost, such as a robust row's ‖w‖, moves the edge and not the unit.
+    is_reach = (np.ptp(pushes[chosen], axis=0) <= SAME_LEVEL * np.abs(pushes[first])) & (
+        problem.c[hinges.shared] == 0
+    )
+    reach = float(is_reach @ (pushes[first] * values))
+    return Level(edge - reach if 0 < constant and reach < edge else edge, edge)
+
+
+def _margin_hinges(forms: Forms, hinges: Hinges) -> Array | None:
+    """Marks each observation's soft hinges, or else its hard one, if every observation has some."""
+    data, is_soft = forms.data, hinges.is_soft
+    own = hinges.sign == hinges.each(data.y)
+    if not is_soft.any() and _has_another_loss(forms, hinges):
+        return None
+    if own.all() and hinges.is_one_each:
+        return own
+    chosen = own & (is_soft | (hinges.each(hinges.totals(1.0 * (own & is_soft))) == 0))
+    is_covered = hinges.totals(1.0 * chosen)[data.weights > 0].all()
+    return chosen if is_covered and not (is_soft & ~own).any() else None
+
+
+def _has_another_loss(forms: Forms, hinges: Hinges) -> bool:
+    """Whether there is a loss of another kind, beside which hard rows make no margin."""
+    problem, A, reads_f = forms.problem, forms.problem.A, forms.reads_f
+    if np.count_nonzero(reads_f) == len(hinges.row):
+        return False
+    is_further = np.arange(len(problem.c)) >= problem.scores
+    is_further[hinges.shared] = False
+    is_loss = np.bincount(A.row, is_further[A.col], len(reads_f)) > 0
+    is_loss[problem.cones.linear :] = True
+    return bool(np.count_nonzero(reads_f & is_loss) >= forms.data.n)
