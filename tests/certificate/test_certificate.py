@@ -153,8 +153,10 @@ def test_time_limit(name, solver):
 
 def test_unsupported_solvers(monkeypatch):
     p = PROGRAMS["svc"]
-    with pytest.raises(fm.UnsupportedSolver, match="CLARABEL, OSQP"):
+    with pytest.raises(fm.UnsupportedSolver, match=r"CLARABEL, OSQP.*HIGHS"):
         p.solve("simplex")
+    with pytest.raises(fm.UnsupportedSolver, match="quadratic objective"):
+        p.solve("SCIPY")
     with pytest.raises(fm.UnsupportedSolver, match="cone"):
         p.add("cap", p.beta[0] <= 0.5).solve("OSQP")
     with pytest.raises(fm.UnsupportedSolver, match="HIGHS"):

@@ -1,14 +1,23 @@
-"""One mixed-integer linear program on HiGHS. The copy inside SciPy prints to the terminal."""
+"""One mixed-integer linear program, on HiGHS unless the job names another solver.
+
+HiGHS is called directly, as the copy inside SciPy prints to the terminal.
+"""
 
 from typing import NamedTuple
 
+import cvxpy as cp
 import highspy
 import numpy as np
 import scipy.sparse as sp
 
 from formulations.core.inputs import Array, Matrix
-from formulations.core.limits import Job
+from formulations.core.limits import Job, Step
+from formulations.derive.cones import Cones
+from formulations.derive.standard import Standard
 from formulations.errors import NotCertified
+from formulations.solving.conic.posed import solve_posed
+
+NAME = "HIGHS"
 
 
 class LinearRows(NamedTuple):
@@ -35,6 +44,8 @@ def minimise(
     job: Job,
 ) -> Vertex | None:
     """The least cost·x with whole numbers at the positions ``whole``, or None if infeasible."""
+    if job.solver not in (None, NAME):
+        return _on_named_solver(_standard(cost, rows, box, whole), gap, job)
     highs = highspy.Highs()
     chosen = {"output_flag": False, "time_limit": job.remaining(), "mip_rel_gap": gap}
     for name, value in (chosen | job.options).items():
@@ -47,7 +58,7 @@ def minimise(
         A = sp.csr_array(matrix.reshape(-1, len(cost)))
         ends = (np.full(A.shape[0], end, float) for end in (lower, upper))
         highs.addRows(A.shape[0], *ends, A.nnz, A.indptr, A.indices, A.data)
-    with job.traced("HIGHS", len(cost), highs.getNumRow()) as step:
+    with job.traced(NAME, len(cost), highs.getNumRow()) as step:
         highs.run()
         status, info = highs.getModelStatus(), highs.getInfo()
         step.status = highs.modelStatusToString(status)
@@ -55,9 +66,38 @@ def minimise(
     if status == highspy.HighsModelStatus.kInfeasible:
         return None
     if status != highspy.HighsModelStatus.kOptimal:
-        raise NotCertified(
-            f"HIGHS ended with the status {step.status!r}. If the entries "
-            "that nonzeros() counts are unbounded, add a row that bounds them."
-        )
+        raise _unfinished(step)
     bound = info.mip_dual_bound if len(whole) else info.objective_function_value
     return Vertex(np.array(highs.getSolution().col_value), bound)
+
+
+def _on_named_solver(problem: Standard, gap: float, job: Job) -> Vertex | None:
+    """CVXPY passes on no bound, so it is what the solver calls optimal, less the gap."""
+    with job.traced(job.running, len(problem.c), len(problem.b)) as step:
+        x, _, step.status, value = solve_posed(problem, job, gap)
+    job.remaining()
+    if step.status == cp.INFEASIBLE:
+        return None
+    if step.status != cp.OPTIMAL or x is None:
+        raise _unfinished(step)
+    return Vertex(x, value - gap * abs(value))
+
+
+def _standard(
+    cost: Array, rows: list[LinearRows], box: tuple[Array, Array], whole: Array
+) -> Standard:
+    """The same program with an inequality for each finite end of a row."""
+    width, sides, ends = len(cost), [], []
+    for matrix, upper, lower in [*rows, LinearRows(sp.eye_array(width), box[1], box[0])]:
+        sides += [A := sp.csr_array(matrix.reshape(-1, width)), -A]
+        ends += [np.full(A.shape[0], end, float) for end in (upper, -lower)]
+    finite = np.isfinite(b := np.concatenate(ends))
+    A, cones = sp.vstack(sides, "csr")[finite].tocoo(), Cones(0, int(finite.sum()))
+    return Standard(sp.coo_array((width, width)), cost, A, b[finite], cones, integers=whole)
+
+
+def _unfinished(step: Step) -> NotCertified:
+    return NotCertified(
+        f"{step.method} ended with the status {step.status!r}. If the entries "
+        "that nonzeros() counts are unbounded, add a row that bounds them."
+    )

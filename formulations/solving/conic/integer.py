@@ -1,8 +1,9 @@
-"""Integer variables and counts of non-zeros, by outer approximation on HiGHS.
+"""Integer variables and counts of non-zeros, by outer approximation.
 
-HiGHS takes no quadratic objective together with integers. It is given a linear relaxation, the
-*master*, in which tangents stand for the squares and the cones. Each choice of integers that the
-master proposes is solved exactly as a continuous problem, whose optimum adds more tangents.
+HiGHS takes no quadratic objective together with integers. It, or the solver that the user names, is
+given a linear relaxation, the *master*, in which tangents stand for the squares and the cones. Each
+choice of integers that the master proposes is solved exactly as a continuous problem, whose optimum
+adds more tangents.
 """
 
 from dataclasses import replace
@@ -17,7 +18,8 @@ from formulations.derive.standard import Standard
 from formulations.errors import UnsupportedSolver
 from formulations.solving.conic.attempts import NoSolution, Units, optimise
 from formulations.solving.conic.conditioning import Conditioned, Frame
-from formulations.solving.conic.highs import LinearRows, Vertex, minimise
+from formulations.solving.conic.highs import NAME, LinearRows, Vertex, minimise
+from formulations.solving.conic.posed import require_integers
 
 # The search ends when no other choice can be better by this share of the objective.
 INTEGER_GAP = 1e-7
@@ -64,7 +66,7 @@ class _Master:
         self.limit(tangents, slopes * at / 2)
 
     def touch_cones(self, z: Array) -> None:
-        """z·(b - Ax) ≥ 0 on the cones: a tangent at an optimum, or a cut from an infeasible choice."""
+        """z·(b - Ax) ≥ 0 on the cones: a tangent at an optimum, or an infeasible choice's cut."""
         curved = slice(self.problem.cones.linear, None)
         if (size := np.abs(z[curved]).max(initial=0)) > 0:
             z = self.problem.cones.nearest_dual(z)[curved] / size
@@ -101,6 +103,8 @@ class _Master:
 
 def optimise_integers(whole_problem: Standard, units: Units, job: Job) -> Proposal:
     """The best choice of integers and non-zero entries, and the continuous optimum there."""
+    if job.solver:
+        require_integers(job.solver)
     if not whole_problem.is_separable:
         raise UnsupportedSolver("Integer variables need a sum of squares; edit primal() instead.")
     continuous, integers = job.by_default(), whole_problem.integers
@@ -148,7 +152,7 @@ def optimise_integers(whole_problem: Standard, units: Units, job: Job) -> Propos
     if best is None:
         raise NoSolution("No choice of the integers satisfies the rows.")
     bound = conditioned.offset + conditioned.weight * bound
-    found = conditioned.restore(Proposal(best.values, best.multipliers, "HIGHS"))
+    found = conditioned.restore(Proposal(best.values, best.multipliers, job.solver or NAME))
     return replace(found, fixed=best.fixed, bound=bound)
 
 

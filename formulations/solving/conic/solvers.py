@@ -1,4 +1,7 @@
-"""The four continuous solvers behind one call: silent, bounded, and on the same standard form."""
+"""Every continuous solver behind one call: silent, bounded, and on the same standard form.
+
+Four are called directly, and any other through CVXPY.
+"""
 
 import threading
 import time
@@ -8,8 +11,9 @@ from dataclasses import replace
 from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Protocol, TypeAlias
 
+import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
@@ -20,7 +24,7 @@ from formulations.derive.cones import Cones
 from formulations.derive.conic_dual import ConicDual
 from formulations.derive.standard import Standard, sparse
 from formulations.errors import FormulationError, NotCertified, UnsupportedSolver
-from formulations.kernels.features import pivoted_cholesky
+from formulations.solving.conic.posed import root, solve_posed
 
 # Interior-point methods run to here, a little short of what float64 lets them reach.
 INTERIOR_TOLERANCE = 1e-10
@@ -32,6 +36,13 @@ FIRST_ORDER_EFFORT = ((1e-6, 10_000), (1e-9, 50_000))
 INFEASIBILITY_TOLERANCE = 1e-11
 # With more matrix entries than this, a solve lasts long enough to want Ctrl-C.
 LONG_SOLVE = 50_000
+# In conditioned units, a solver leaves less slack than this in a row that binds.
+TOUCHING = 1e-6
+# Multipliers that leave this share of the gradient are wrong. SCIP's omit the bounds on variables.
+UNBALANCED = 1e-2
+# ECOS is given at most this many iterations.
+ECOS_ITERATIONS = 100
+# The exit flag by which ECOS reports Ctrl-C.
 ECOS_SIGINT = -4
 # ECOS can stall on exponential cones at one scaling of its objective, so a retry has another.
 ECOS_RESCALE = 4.0
@@ -40,9 +51,20 @@ ECOS_RESCALE = 4.0
 Ending: TypeAlias = tuple[Array, Array, str]
 
 
+class _ClarabelResult(Protocol):
+    x: list[float]
+    z: list[float]
+    status: object
+
+
+class _ClarabelSolver(Protocol):
+    def solve(self) -> _ClarabelResult: ...
+    def set_termination_callback(self, callback: Callable[[object], bool]) -> None: ...
+
+
 def _clarabel(clarabel: ModuleType, problem: Standard, job: Job, thorough: bool) -> Ending:
     settings = clarabel.DefaultSettings()
-    chosen: dict[str, Any] = {"verbose": False, "time_limit": job.remaining()}
+    chosen: dict[str, object] = {"verbose": False, "time_limit": job.remaining()}
     chosen |= dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], INTERIOR_TOLERANCE)
     if problem.is_quadratic_program:
         chosen |= dict.fromkeys(["tol_gap_abs", "tol_gap_rel"], QUADRATIC_GAP)
@@ -63,7 +85,7 @@ def _clarabel(clarabel: ModuleType, problem: Standard, job: Job, thorough: bool)
     return np.array(result.x), np.array(result.z), str(result.status)
 
 
-def _interruptibly(solver: Any) -> Any:
+def _interruptibly(solver: _ClarabelSolver) -> _ClarabelResult:
     """Run Clarabel on another thread, so that this one can take Ctrl-C and tell it to stop."""
     stop = threading.Event()
     solver.set_termination_callback(lambda info: stop.is_set())
@@ -113,7 +135,7 @@ def _ecos(ecos: ModuleType, problem: Standard, job: Job, thorough: bool) -> Endi
     """ECOS takes no quadratic objective: ½‖Rx‖² ≤ t is the cone ‖(t - ½, Rx)‖ ≤ t + ½."""
     dims, (height, width) = problem.cones, problem.A.shape
     _refuse_cones("ECOS", bool(dims.psd or dims.power))
-    R = _root(problem) * (factor := ECOS_RESCALE if thorough else 1.0)
+    R = root(problem) * (factor := ECOS_RESCALE if thorough else 1.0)
     epigraph = sp.block_array([[sp.coo_array((2, width)), -np.ones((2, 1))], [-R, None]])
     A = sp.vstack([sp.hstack([problem.A, sp.coo_array((height, 1))]), epigraph], "csr")
     b = np.concatenate([problem.b, [0.5, -0.5], np.zeros(R.shape[0])])
@@ -124,13 +146,13 @@ def _ecos(ecos: ModuleType, problem: Standard, job: Job, thorough: bool) -> Endi
     cones = {"l": dims.nonneg, "q": [*dims.soc, len(b) - height], "e": dims.exp}
     equations = (_csc(A[: dims.zero]), b[: dims.zero]) if dims.zero else ()
     arguments = (np.append(problem.c, factor**-2), _csc(A[order]), b[order], cones, *equations)
-    chosen: dict[str, Any] = {"verbose": False, "max_iters": 100}
+    chosen: dict[str, object] = {"verbose": False, "max_iters": ECOS_ITERATIONS}
     chosen |= dict.fromkeys(["abstol", "reltol", "feastol"], INTERIOR_TOLERANCE)
     if job.time_limit != DEFAULT_TIME_LIMIT:  # ECOS has no clock, so time one iteration.
         started = time.monotonic()
         ecos.solve(*arguments, verbose=False, max_iters=1)
         affordable = 2 * job.remaining() / max(time.monotonic() - started, 1e-6)
-        chosen["max_iters"] = int(np.clip(affordable, 1, chosen["max_iters"]))
+        chosen["max_iters"] = int(np.clip(affordable, 1, ECOS_ITERATIONS))
     result = ecos.solve(*arguments, **(chosen | job.options))
     _pass_on_interrupt(result["info"]["exitFlag"] == ECOS_SIGINT)
     z = np.zeros(len(b))
@@ -138,16 +160,27 @@ def _ecos(ecos: ModuleType, problem: Standard, job: Job, thorough: bool) -> Endi
     return result["x"][:width], z[:height], result["info"]["infostring"]
 
 
-def _root(problem: Standard) -> Matrix:
-    """R with RᵀR = P."""
-    if problem.is_separable:
-        diagonal = problem.P.diagonal()
-        return sp.diags_array(np.sqrt(diagonal), format="csr")[np.flatnonzero(diagonal)]
-    used = np.unique(problem.P.row)
-    factor = pivoted_cholesky(problem.P.tocsr()[used][:, used].toarray())[0].T
-    R = np.zeros((len(factor), len(problem.c)))
-    R[:, used] = factor
-    return sp.csr_array(np.where(np.abs(R) > np.finfo(float).eps * np.abs(R).max(), R, 0))
+def _through_cvxpy(problem: Standard, job: Job) -> Ending:
+    """Any other solver. If it gives no usable multipliers, the polish starts from a guess."""
+    x, z, status, _ = solve_posed(problem, job)
+    if x is None:
+        return np.zeros(len(problem.c)), np.zeros(len(problem.b)) if z is None else z, status
+    gradient = problem.P @ x + problem.c
+    if (
+        z is None
+        or np.abs(gradient + problem.adjoint(z)).max() > UNBALANCED * np.abs(gradient).max()
+    ):
+        z = _guessed_multipliers(problem, x)
+    return x, z, status
+
+
+def _guessed_multipliers(problem: Standard, x: Array) -> Array:
+    """Multipliers that only mark the rows and cones on whose boundary x lies."""
+    cones, slack = problem.cones, problem.b - problem.times(x)
+    z, heads = np.where(slack < TOUCHING, TOUCHING, 0.0), cones.starts[: len(cones.soc)]
+    z[cones.linear :] = -slack[cones.linear :]
+    z[heads] = slack[heads] + TOUCHING**0.5  # A solver may apply its tolerance to the squares.
+    return z
 
 
 def _csc(matrix: Matrix) -> sp.csc_matrix:
@@ -185,19 +218,20 @@ def installed_solvers() -> list[str]:
 
 
 def solver_name(solver: object) -> str:
-    """The name in capitals, if such a solver is known and installed."""
+    """The name in capitals, if CVXPY has such a solver installed."""
     name = str(solver).upper()
-    if name not in (*_SOLVERS, "HIGHS"):
-        raise UnsupportedSolver(
-            f"Unknown solver {solver!r}. Choose from {', '.join(_SOLVERS)}, or HIGHS for integer "
-            "variables. For any other, export the program with convex().to_cvxpy()."
-        )
-    if name in _SOLVERS and not find_spec(name.lower()):
-        raise UnsupportedSolver(
-            f"{name} is not installed. Run `pip install {name.lower()}`. (ECOS is under the GPL, "
-            'so it is the extra ".[ecos]"; without a wheel for your platform it needs a compiler.)'
-        )
-    return name
+    if find_spec(name.lower()) if name in _SOLVERS else name in cp.installed_solvers():
+        return name
+    choice = (
+        f"Choose from {', '.join(dict.fromkeys(installed_solvers() + cp.installed_solvers()))}."
+    )
+    if name not in _SOLVERS:
+        raise UnsupportedSolver(f"The solver {solver!r} is unknown or not installed. {choice}")
+    raise UnsupportedSolver(
+        f"{name} is not installed. {choice} Or run `pip install {name.lower()}`. (ECOS is under "
+        'the GPL, so it is the extra ".[ecos]"; without a wheel for your platform it needs a '
+        "compiler.)"
+    )
 
 
 def run_solver(problem: Standard, job: Job, thorough: bool = False) -> Proposal:
@@ -214,14 +248,19 @@ def run_solver(problem: Standard, job: Job, thorough: bool = False) -> Proposal:
     given, rows = _well_posed(stated)
     with job.traced(name, len(given.c), len(given.b)) as step:
         try:
-            x, some, step.status = _SOLVERS[name](import_module(name.lower()), given, job, thorough)
+            x, some, step.status = (
+                _SOLVERS[name](import_module(name.lower()), given, job, thorough)
+                if name in _SOLVERS
+                else _through_cvxpy(given, job)
+            )
         except (FormulationError, TypeError, MemoryError, KeyboardInterrupt, SystemExit):
             raise
         except BaseException as error:  # A panic in Clarabel is no ordinary exception.
             raise NotCertified(f"{name} failed: {error}.") from None
     x, z = _finite(x), np.zeros(len(stated.b))
     z[rows] = _finite(some)[: len(rows)]
-    return Proposal(*(dual.restore(x, z) if dual else (x, z)), name)
+    x, z = dual.restore(x, z) if dual else (x, z)
+    return Proposal(x, z, name)
 
 
 def _well_posed(problem: Standard) -> tuple[Standard, Array]:

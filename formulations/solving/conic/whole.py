@@ -11,7 +11,6 @@ from formulations.core.limits import Job
 from formulations.derive.forms import Forms
 from formulations.derive.separable import heavier
 from formulations.derive.standard import Standard, snapped
-from formulations.errors import UnsupportedSolver
 from formulations.kernels.spaces import Columns, column_units
 from formulations.solving.conic.attempts import NEARLY_FLAT, Units, optimise
 from formulations.solving.conic.conditioning import Frame
@@ -41,11 +40,7 @@ def solve_whole(forms: Forms, space: Columns | None, job: Job) -> Proposal:
 def solve_explicit(problem: Standard, units: Units, job: Job) -> Proposal:
     """The optimum of a problem that has no scores, on the solver that suits its variables."""
     if problem.discrete.size:
-        if job.solver not in (None, "HIGHS"):
-            raise UnsupportedSolver(f"{job.solver} takes no integer variables. Use HIGHS.")
         return optimise_integers(problem, units, replace(job, as_dual=False))
-    if job.solver == "HIGHS":
-        raise UnsupportedSolver("HIGHS is for integer variables, and this program has none.")
     return optimise(problem, units, job)
 
 
@@ -95,10 +90,10 @@ def natural_units(
         # ½κ‖w‖² is at most the objective at w = 0.
         longest = np.sqrt(2 * separable.flat_slack / ridge)
         scale[problem.slope] = np.minimum(scale[problem.slope], longest)
-    if data.target.kind == "number" and problem.intercept.size:
-        if centre := column_units(data.y[:, None], data.weights)[0][0]:
-            origin = np.zeros(len(scale))
-            origin[problem.intercept] = centre
+    has_level = data.target.kind == "number" and problem.intercept.size
+    if has_level and (centre := column_units(data.y[:, None], data.weights)[0][0]):
+        origin = np.zeros(len(scale))
+        origin[problem.intercept] = centre
     natural, variation = Frame(scale, origin), flatness(forms, problem.spread)
     if not 0 < variation < NEARLY_FLAT:
         return Units(natural, problem.slope)
