@@ -9,9 +9,11 @@ from formulations.certificate.results import Proposal
 from formulations.core.inputs import Array
 from formulations.core.limits import Abandoned, Job, require_room
 from formulations.derive.cones import Cones
+from formulations.derive.conic_dual import ConicDual
 from formulations.derive.forms import Forms
 from formulations.derive.standard import Standard
 from formulations.errors import NotCertified
+from formulations.kernels.features import pivoted_cholesky
 from formulations.kernels.functions import Linear
 from formulations.kernels.products import KernelMatrix
 from formulations.kernels.spaces import Columns, Space, Span
@@ -31,7 +33,7 @@ HARD_MARGIN_COSTS = (1e2, 1e5, 1e8, 1e10)
 HIGH_COST = 1e4
 # It assumes that slack might fall this many times faster than it has.
 SPEEDUP = 3
-# It gives up if this many margins too much would still be left. A few close rows can give way at once.
+# It gives up if this many margins too much would be left. A few close rows can give way at once.
 MANY_ROWS = 20
 # Up to this many rows, K takes 8 MB at most and is computed once.
 STORED_ROWS = 1000
@@ -40,7 +42,7 @@ NEIGHBOURS = 50
 
 
 def can_decompose(forms: Forms) -> bool:
-    """Whether the problem is ½κ‖w‖² and hinges of one kind, perhaps beside rows that may be idle."""
+    """Whether the problem is ½κ‖w‖² and hinges of one kind, beside any rows that may be idle."""
     separable, problem = forms.separable, forms.problem
     if separable is None or not separable.level or not problem.ridge or problem.discrete.size:
         return False
@@ -86,7 +88,7 @@ def solve_by_decomposition(forms: Forms, space: Space, job: Job) -> Proposal:
 
     to_multiplier = problem.ridge * level
     with job.traced(NAME, examples.n, 2 * examples.n + 1) as step:
-        start = job.memory[NAME] if np.shape(job.memory.get(NAME)) == keys.shape else None
+        start = job.memory[NAME] if np.shape(job.memory.get(NAME, ())) == keys.shape else None
         method = Decomposition(K, examples, fresh, job, start)
         budget = separable.budget / scale / level
         if separable.is_priced:
@@ -159,7 +161,7 @@ def _is_out_of_reach(before: tuple[float, float], now: tuple[float, float]) -> b
 
 
 def _on_working_set(method: Decomposition, job: Job) -> tuple[Array, str]:
-    """α from the job's solver and what found it, with the rows that are clear of the margin held at their bounds."""
+    """α from the job's solver, and what found it. Rows clear of the margin keep their α."""
     data, alpha = method.data, method.alpha
     caps = method.cost * data.weights
     free = (alpha > 0) & (alpha < caps)
@@ -168,13 +170,14 @@ def _on_working_set(method: Decomposition, job: Job) -> tuple[Array, str]:
     rows = live[np.argsort(distance[live])[: free.sum() + NEIGHBOURS]]
     require_room(len(rows) ** 2, f"The working set of {len(rows):,} rows")
     alpha[rows], y = 0, data.y[rows]
-    Q = y[:, None] * method.K.block(rows, rows) * y
-    Q[np.abs(Q) < np.finfo(float).eps ** 2 * Q.max()] = 0
-    c = y * method.K.times(alpha * data.y, rows) - 1
-    identity = sp.eye_array(len(rows))
-    A = sp.vstack([y[None], -identity, identity], "coo")
-    b = np.r_[-alpha @ data.y, np.zeros(len(rows)), caps[rows]]
-    problem = Standard(sp.coo_array(Q), c, A, b, Cones(1, 2 * len(rows)))
+    # The variables are the move of w in a factor of these rows' K, the intercept, and the slack.
+    L, unit = pivoted_cholesky(method.K.block(rows, rows))[0], sp.eye_array(len(rows))
+    L[np.abs(L) < np.finfo(float).eps * L.max(initial=0)] = 0
+    A = -sp.block_array([[y[:, None] * L, y[:, None], unit], [None, None, unit]], format="coo")
+    b = np.r_[y * method.K.times(alpha * data.y, rows) - 1, np.zeros(len(rows))]
+    c = np.r_[np.zeros(L.shape[1]), -alpha @ data.y, caps[rows]]
+    primal = Standard(sp.coo_array((len(c),) * 2), c, A, b, Cones(0, len(b)))
+    problem = ConicDual(primal.minimising(c, squares=np.arange(L.shape[1])), np.inf).problem
     units = Units(Frame(np.minimum(caps[rows], method.alpha.max())), np.arange(len(rows)))
     point = optimise(problem, units, replace(job, observations=len(rows)))
     alpha[rows] = np.clip(point.values, 0, caps[rows])
