@@ -13,8 +13,10 @@ from typing import TypeVar
 
 import cvxpy as cp
 
+from formulations.core.cvxpy_api import DivExpression
 from formulations.core.model import Dual, Primal
 from formulations.core.rows import Row, Statement
+from formulations.core.trees import Node
 from formulations.derive.dual import naming
 from formulations.derive.dual.adjoints import summed_to
 from formulations.derive.dual.forms import Form, Term, Unknown
@@ -23,7 +25,7 @@ from formulations.derive.dual.lagrangian import Lagrangian
 from formulations.derive.dual.naming import Multiplier
 from formulations.derive.dual.recovery import DerivedDual, recover
 from formulations.derive.dual.simplify import System, signed, simplify
-from formulations.derive.dual.writing import Writer
+from formulations.derive.dual.writing import COMMON_DIVISOR, Writer
 from formulations.errors import NotApplicable
 
 S = TypeVar("S", bound=Statement)
@@ -78,17 +80,24 @@ class Derivation:
         marker = Unknown(model.intercept.shape, program.rows[0], role="intercept")
         if balance := reduced.stationarity(model.intercept):
             reduced.restate(balance, balance.form + marker.form, is_equation=True)
-        simplify(reduced, kept, reduced.stationarity(model.slope))
+        simplify(reduced, kept, model.slope)
         balancing = reduced.unmark(marker)
         coefficients, total = weights[model.X].times(scale), total.times(scale)
         return cls(lagrangian, full, reduced, coefficients, total, balancing, obstacle=why_not)
 
-    def variables(self, program: Statement, *others: Unknown) -> dict[Unknown, cp.Variable]:
-        """A variable for each unknown that is left, and for these others."""
+    def writer(self, program: Statement, *others: Unknown) -> Writer[cp.Variable]:
+        """A writer with a variable for each unknown that is left, and for these others."""
         terms = sorted(self.coefficients.terms, key=lambda term: term.number < 0)
-        weights = (unknown for term in terms for unknown in term.unknowns)
-        unknowns = dict.fromkeys([*self.plane, *weights, *self.reduced.unknowns, *others])
-        return naming.variables(program, self.reduced, unknowns, self.coefficients)
+        weights = [unknown for term in terms for unknown in term.unknowns]
+        boxes = (c.form for c in self.reduced.conditions if any(map(c.form.pivot, weights)))
+        caps = {unknown for form in boxes for unknown in form.unknowns}
+        rest = sorted(self.reduced.unknowns, key=lambda unknown: unknown not in caps)
+        unknowns = dict.fromkeys([*self.plane, *weights, *rest, *others])
+        names = naming.variables(program, self.reduced, unknowns, self.coefficients)
+        divisors = (node.args[1] for node in program.nodes if isinstance(node, DivExpression))
+        n = program.data.n
+        divides_by_n = n > COMMON_DIVISOR and any(Term.of(d).number == n for d in divisors)
+        return Writer(names, cp.Constant(float(n)) if divides_by_n else None)
 
 
 def _total(system: System, model: Primal, weights: Form) -> Form:
@@ -115,18 +124,18 @@ def other_side(program: S) -> S:
             f"{derivation.obstacle}, so the dual would need a square root of K and not K itself. "
             "With a nonlinear kernel, penalise cp.sum_squares(w), or solve the primal as it is."
         )
-    system, names = derivation.reduced, derivation.variables(program)
-    write = Writer(names)
+    system, write = derivation.reduced, derivation.writer(program)
+    names = write.nodes
     rows = [(naming.row(c, model, names), write.row(c)) for c in system.conditions]
     needs_sign = signed(system)
     rows += [(naming.sign_row(x), x >= 0) for unknown, x in names.items() if unknown in needs_sign]
-    if program.sense > 0:
-        objective = cp.Maximize(write(system.value))
-    else:
-        objective = cp.Minimize(write(-system.value))
+    objective: cp.Minimize | cp.Maximize = (
+        cp.Maximize(write(system.value)) if program.sense > 0 else cp.Minimize(write(-system.value))
+    )
     if isinstance(model, Primal):
-        items = zip([objective, *(item for _, item in rows)], system.forms, strict=False)
-        unrelated = tuple(item for item, form in items if form not in derivation.balancing)
+        items: list[Node] = [objective, *(item for _, item in rows)]
+        pairs = zip(items, system.forms, strict=False)
+        unrelated = tuple(item for item, form in pairs if form not in derivation.balancing)
         model = DerivedDual(X, write(derivation.coefficients), write(derivation.total), unrelated)
     else:
         model = Primal(X, *(names[unknown] for unknown in derivation.plane))

@@ -8,12 +8,11 @@ from functools import reduce
 
 import cvxpy as cp
 
-from formulations.core.cvxpy_api import Equality, Inequality, given_name
+from formulations.core.cvxpy_api import Equality, Inequality, Objective, given_name
 from formulations.core.rows import Row, Statement
 from formulations.core.trees import bare
 from formulations.derive.dual.conjugates import Conjugate, scaled
 from formulations.derive.dual.forms import Call, Condition, Form, Unknown
-from formulations.derive.dual.writing import Writer
 from formulations.derive.duality import Derivation
 
 # Tells whether an inequality is read with ≥. CVXPY itself stores each with ≤.
@@ -37,11 +36,15 @@ class Optimality:
             if found.attained and is_gone:
                 self._system.substitute(own, self._now(found.attained()))
                 self._replaced.append(found)
-        self.variables = derivation.variables(program, *self._system.unknowns)
-        self._write = Writer(self.variables)
+        self._write = derivation.writer(program, *self._system.unknowns)
 
     def terms(self) -> Iterator[Row]:
-        """The terms that the constraints add to the objective, in the Lagrangian."""
+        """The terms of the Lagrangian: the objective's, and then one for each constraint."""
+        for row in self.program.rows:
+            if isinstance(row.item, Objective):
+                yield Row(row.name, None, row.item.expr)
+            elif isinstance(row.item, cp.Expression):
+                yield Row(row.name, None, row.item if self.program.sense > 0 else -row.item)
         for unknown in self._lagrangian.multipliers:
             sign, term = self._priced(unknown)
             total = cp.sum(term) if term.shape else term
@@ -70,7 +73,7 @@ class Optimality:
     def dual_feasibility(self) -> Iterator[Row]:
         for unknown in self._system.unknowns:
             if unknown.nonneg:
-                yield Row(unknown.row.name, None, self.variables[unknown] >= 0)
+                yield Row(unknown.row.name, None, self._write.nodes[unknown] >= 0)
         for condition in self._system.conditions:
             if isinstance(condition.source, Row) and condition.form.terms:
                 yield Row(condition.source.name, None, self._write.row(condition))
@@ -87,6 +90,7 @@ class Optimality:
     def _priced(self, unknown: Unknown) -> tuple[int, cp.Expression]:
         """A row's multiplier times its residual, entry by entry, as a sign and a product."""
         item, m = unknown.row.item, self._now(unknown.form)
+        assert isinstance(item, cp.Constraint)
         sign, residual = -1 if isinstance(item, cp.NonNeg) else 1, item.args[0]
         if isinstance(item, Equality | Inequality):
             left, right = item.args
@@ -112,9 +116,12 @@ class Optimality:
             if own.terms[0].number < 0:
                 own, value = -own, -value
             return self._write(own) == self._write(value)
-        products = (scaled(share, u).total() for share, u in found.shares if not _is_zero(u))
-        bound = self._now(sum(products, Form()) - found.cost)
-        return self._write(bound) == self._write(self._now(scaled(found.m, found.atom).total()))
+        products = [scaled(share, u) for share, u in found.shares if not _is_zero(u)]
+        value = scaled(found.m, found.atom)
+        if found.cost.terms or any(form.shape != value.shape for form in products):
+            products, value = [form.total() for form in products], value.total()
+        bound = self._now(sum(products, -found.cost))
+        return self._write(bound) == self._write(self._now(value))
 
 
 def _is_zero(node: cp.Expression) -> bool:

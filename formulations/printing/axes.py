@@ -43,18 +43,18 @@ class Axes:
         data, model = program.data, program.model
         self._known: dict[tuple[int, int], Axis] = {}
         self._links: list[list[tuple[cp.Expression, int]]] = []
-        declared = [(model.X, "n"), (data.y_symbol, "nK"), (data.weight_symbol, "n")]
+        declared: list[tuple[cp.Expression, str]] = [
+            (model.X, "n"),
+            (data.y_symbol, "nK"),
+            (data.weight_symbol, "n"),
+        ]
         if isinstance(model, Primal):
             declared += [(model.slope, "hK" if model.X.kernel else "pK"), (model.intercept, "K")]
         for array, axes in declared:
             self._known |= {(id(array), d): axis for d, axis in enumerate(axes[: array.ndim])}
         if not isinstance(model, Primal):
-            weights = model.coefficients
-            self.learn(
-                over(
-                    "Σ", weights.shape, lambda at: times(entry(weights, at), Entry(model.X, at[:1]))
-                )
-            )
+            c, X = model.coefficients, model.X
+            self.learn(over("Σ", c.shape, lambda at: times(entry(c, at), Entry(X, at[:1]))))
 
     def of(self, array: cp.Expression, dimension: int) -> Axis | None:
         if isinstance(array, Points) and dimension == 1:
@@ -99,6 +99,7 @@ class Axes:
 
 def _uses(counter: Counter, body: Term) -> Iterator[tuple[cp.Expression, int, Index]]:
     for term in subterms(body):
-        for dimension, index in enumerate(term.at if isinstance(term, Entry) else ()):
-            if isinstance(term, Entry) and index and counter in index.counters:
-                yield term.array, dimension, index
+        if isinstance(term, Entry):
+            for dimension, index in enumerate(term.at):
+                if index and counter in index.counters:
+                    yield term.array, dimension, index

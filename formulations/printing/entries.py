@@ -1,11 +1,14 @@
 """The entry of any CVXPY expression at a tuple of indices, as a formula."""
 
 from collections.abc import Callable, Sequence
+from typing import Literal
 
 import cvxpy as cp
 import numpy as np
+import scipy.sparse as sp
 
 from formulations.core import cvxpy_api as api
+from formulations.core.inputs import Matrix
 from formulations.kernels.gram import Gram
 from formulations.printing.indices import (
     At,
@@ -33,6 +36,11 @@ from formulations.printing.terms import (
     times,
 )
 
+
+def _relative_entropy(x: Term, y: Term) -> Term:
+    return times(x, apply("log", x if y == ONE else apply("over", x, y)))
+
+
 # Atoms that act on each entry alone, as formulas in the entries of their arguments.
 ENTRYWISE: dict[type, Callable[..., Term]] = {
     api.AddExpression: plus,
@@ -40,8 +48,8 @@ ENTRYWISE: dict[type, Callable[..., Term]] = {
     api.multiply: times,
     api.DivExpression: divided,
     cp.entr: lambda x: minus(times(x, apply("log", x))),
-    cp.rel_entr: lambda x, y: times(x, apply("log", divided(x, y))),
-    cp.kl_div: lambda x, y: plus(times(x, apply("log", divided(x, y))), minus(x), y),
+    cp.rel_entr: _relative_entropy,
+    cp.kl_div: lambda x, y: plus(_relative_entropy(x, y), minus(x), y),
     cp.logistic: lambda x: apply("log", plus(ONE, apply("exp", x))),
     cp.log1p: lambda x: apply("log", plus(ONE, x)),
     cp.xexp: lambda x: times(x, apply("exp", x)),
@@ -68,7 +76,9 @@ REARRANGING = (api.index, api.special_index, api.reshape, api.diag_mat, cp.upper
 def entry(node: cp.Expression, at: At) -> Term:
     """The formula for one entry of the node. ``at`` is broadcast to the node's shape."""
     at = broadcast(at, node.shape)
-    for rule in (_leaf, _entrywise, _rearranged, _stacked, _product, _reduced):
+    if not isinstance(node, api.Atom):
+        return _leaf(node, at)
+    for rule in (_entrywise, _rearranged, _stacked, _product, _reduced):
         if (term := rule(node, at)) is not None:
             return term
     return Entry(node, at, _function(node)) if at else _function(node)
@@ -104,12 +114,13 @@ def _family(shape: tuple[int, ...], write: Callable[[At], Term]) -> Term:
     return Over("family", counters_of(at), body) if at else body
 
 
-def _function(node: cp.Expression) -> Term:
+def _function(node: api.Atom) -> Term:
     """An atom without a formula of its own, as a function of its arguments and settings."""
     if isinstance(node, api.PerspectiveAtom):
         return apply("perspective", whole(node.f), whole(node.args[0]))
     is_plain = node.args[0].ndim == 1 and not getattr(node, "k", 0)  # No axis or offset to show.
-    given = [] if is_plain else node.get_data() or []
+    # CVXPY declares that get_data returns None, but atoms return their settings.
+    given: list[cp.Expression | float] = [] if is_plain else node.get_data() or []  # type: ignore[func-returns-value]
     settings = [cp.Expression.cast(s) for s in given if type(s) in (int, float, cp.Constant)]
     return apply(_name(node), *map(whole, [*node.args, *settings]))
 
@@ -119,20 +130,27 @@ def _name(node: cp.Expression) -> str:
     return FUNCTIONS.get(name, name.removesuffix("Approx").removesuffix("Atom").lower())
 
 
-def _leaf(node: cp.Expression, at: At) -> Term | None:
+def _leaf(node: cp.Expression, at: At) -> Term:
     if isinstance(node, Gram):
         first, second = (locate(index, [t.shape[0] for t in node.tables]) for index in at)
         if first and second:
             rows = (Entry(node.tables[table], (row, None)) for table, row in (first, second))
             signs = [] if node.signs is None else [Entry(node.signs, (index,)) for index in at]
             return times(*signs, apply("kernel", *rows))
-    is_literal = type(node) is cp.Constant and not api.given_name(node) and node.is_real()
-    if is_literal and node.value.min() == node.value.max():
-        return number(float(node.value.min()))
-    return None if isinstance(node, api.Atom) else Entry(node, at)
+    values = literal(node)
+    if values is not None and values.min() == values.max():
+        return number(float(values.min()))
+    return Entry(node, at)
 
 
-def _entrywise(node: cp.Expression, at: At) -> Term | None:
+def literal(node: cp.Expression) -> Matrix | None:
+    """The numbers of a real constant that has no name."""
+    if type(node) is cp.Constant and not api.given_name(node) and node.is_real():
+        return node.value if sp.issparse(node.value) else np.asarray(node.value)
+    return None
+
+
+def _entrywise(node: api.Atom, at: At) -> Term | None:
     is_real_part = isinstance(node, cp.conj | cp.real) and node.args[0].is_real()
     if is_real_part or isinstance(node, api.Promote | api.broadcast_to | api.Wrap):
         return entry(node.args[0], at)
@@ -155,13 +173,18 @@ def _rearranged(node: cp.Expression, at: At) -> Term | None:
     if not isinstance(node, REARRANGING):
         return None
     source = node.args[0]
-    flattens = isinstance(node, api.reshape) and node.ndim == 1 < sum(n > 1 for n in source.shape)
-    if flattens and at[0].can_regroup and np.array_equal(at[0].positions, range(node.size)):
-        flat = np.arange(node.size).reshape(source.shape, order=node.order)
-        raise Regroup(at[0].counters[0], [look_up(flat, [*map(Index.running, source.shape)])])
+    if isinstance(node, api.reshape) and node.ndim == 1 < sum(n > 1 for n in source.shape):
+        _unflatten(at[0], source.shape, node.order)
     coordinates = (np.broadcast_to(c, source.shape) for c in np.indices(source.shape, sparse=True))
     moved = (np.reshape(node.numeric([table]), node.shape) for table in coordinates)
     return entry(source, tuple(look_up(table, at) for table in moved))
+
+
+def _unflatten(index: Index, shape: tuple[int, ...], order: Literal["F", "C"]) -> None:
+    """Ask for one counter to an axis, if the index runs over all of a flattened array."""
+    flat = np.arange(np.prod(shape)).reshape(shape, order=order)
+    if index.can_regroup and np.array_equal(index.positions, range(flat.size)):
+        raise Regroup(index.counters[0], [look_up(flat, [*map(Index.running, shape)])])
 
 
 def _stacked(node: cp.Expression, at: At) -> Term | None:
@@ -231,7 +254,7 @@ def _reduced(node: cp.Expression, at: At) -> Term | None:
     if isinstance(node, cp.GeoMean):
         return _geometric_mean(shape, write, node.get_data()[0])
     if isinstance(node, api.Pnorm | cp.norm1 | cp.norm_inf):
-        p = ORDERS.get(type(node)) or float(node.p)
+        p = float(node.p) if isinstance(node, api.Pnorm) else ORDERS[type(node)]
         symbol = source.args[0] if isinstance(source, api.reshape) else source
         is_usual = (symbol.ndim == 1 and p >= 1) or (symbol.ndim == 2 and p == 2)
         if isinstance(symbol, cp.Variable) and is_usual and not kept:

@@ -57,6 +57,10 @@ class Names:
             symbol, rows = self.make_up(_identity(leaf), "zqr"), leaf.shape[0]
             self.legend[symbol] = say.words(f"{rows} given points" if rows > 1 else "a given point")
             return symbol
+        if name and leaf.ndim and leaf.is_constant() and not name.isidentifier():
+            symbol = self.make_up(_identity(leaf), "acdg")
+            self.legend[symbol] = say.words(f"“{name}”")
+            return symbol
         if name:
             symbol = self._spelt(name, _identity(leaf))
         else:
@@ -137,4 +141,4 @@ def _identity(leaf: cp.Expression) -> Hashable:
     if type(leaf) is cp.Constant or (isinstance(leaf, Points) and given_name(leaf) != "X"):
         contents = leaf.array if isinstance(leaf, Table) else leaf.value
         return given_name(leaf), hashlib.sha256(pickle.dumps(contents)).digest()
-    return (given_name(leaf), id(leaf.array)) if isinstance(leaf, Table) else leaf.id
+    return (given_name(leaf), id(leaf.array)) if isinstance(leaf, Table) else id(leaf)

@@ -64,6 +64,7 @@ _FORMS = {
     "dots": ("…", r"\ldots"),
     "∞": ("∞", r"\infty"),
     "F": ("F", "F"),
+    "n": ("n", "n"),
     "{0, 1}": ("{{0, 1}}", r"\{{0, 1\}}"),
     "ℤ": ("ℤ", r"\mathbf{{Z}}"),
     "ℂ": ("ℂ", r"\mathbf{{C}}"),
@@ -99,6 +100,7 @@ _FORMS = {
     "==": ("{} = {}", "{} = {}"),
     "in": ("{} ∈ {}", r"{} \in {}"),
     "semidefinite": ("{} ⪰ 0", r"{} \succeq 0"),
+    "comma": (", ", r",\ "),
     "and": (";   ", r"; \quad "),
     # Binders, and their limits: up to a named size, up to a number, or any other
     "for all": ("{}   ∀ {}", r"{} \quad \forall\, {}"),

@@ -6,6 +6,7 @@ import cvxpy as cp
 import numpy as np
 
 from formulations.core import cvxpy_api as api
+from formulations.core.inputs import dense
 from formulations.core.symbols import Points
 from formulations.core.trees import Node, walk
 from formulations.printing.entries import entry, norm, whole
@@ -86,7 +87,7 @@ def _prominence(side: cp.Expression) -> tuple[bool, ...]:
 def _finite_set(values: cp.Expression) -> Term:
     if values.size > LISTED_VALUES or values.parameters():
         return apply("set", whole(values))
-    return apply("set", *map(number, values.value.tolist()))
+    return apply("set", *map(number, np.ravel(dense(values.value)).tolist()))
 
 
 def attributes(variable: cp.Variable) -> Iterator[Term]:

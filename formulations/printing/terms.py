@@ -99,6 +99,9 @@ def times(*terms: Term) -> Term:
     """A product with its sign and numbers first. Beside data it reads as α y x does."""
     unsigned = [parts_of("minus", term)[0] for term in terms]
     factors = [part for term in unsigned for part in parts_of("times", term) if part != ONE]
+    if HALF in factors and Number(2) in factors:
+        factors.remove(HALF)
+        factors.remove(Number(2))
     beside_data = any(map(_is_data, factors))
 
     def rank(factor: Term) -> tuple[bool, ...]:
@@ -125,6 +128,30 @@ def power(base: Term, exponent: Term) -> Term:
     if exponent in (Number(2), Number(0.5)):
         return apply("square" if exponent == Number(2) else "root", base)
     return apply("power", base, exponent)
+
+
+def in_lines(term: Term, most: int) -> list[Term]:
+    """The term as a sum of parts with at most this many symbols each, as far as it can be split."""
+    lines: list[Term] = []
+    for piece in _summands(term, most):
+        joins = lines and _length(lines[-1]) + _length(piece) <= most
+        lines.append(plus(lines.pop(), piece) if joins else piece)
+    return lines
+
+
+def _summands(term: Term, most: int) -> list[Term]:
+    """The terms of a long sum, each with the sign and the numbers that stood before the sum."""
+    if (unsigned := parts_of("minus", term)[0]) is not term and _length(term) > most:
+        return [minus(part) for part in _summands(unsigned, most)]
+    *scale, last = parts_of("times", term)
+    parts = parts_of("plus", last)
+    if _length(term) <= most or len(parts) == 1 or any(map(_length, scale)):
+        return [term]
+    return [piece for part in parts for piece in _summands(times(*scale, part), most)]
+
+
+def _length(term: Term) -> int:
+    return sum(isinstance(part, Entry) for part in subterms(term))
 
 
 def _is_number(term: Term) -> bool:

@@ -7,17 +7,19 @@ import cvxpy as cp
 import numpy as np
 
 from formulations.core.cvxpy_api import indicator
-from formulations.core.inputs import Kernel
+from formulations.core.inputs import Kernel, dense
 from formulations.core.rows import Statement
 from formulations.core.symbols import Points
 from formulations.core.trees import Node
+from formulations.derive.dual.writing import COMMON_DIVISOR
 from formulations.printing.axes import Axes, Axis, Range
+from formulations.printing.entries import literal
 from formulations.printing.indices import Counter, Index
 from formulations.printing.kernels import kernel_formula
 from formulations.printing.names import Names
 from formulations.printing.notation import Notation
 from formulations.printing.relations import formula
-from formulations.printing.terms import Apply, Entry, Number, Over, Term, parts_of, times
+from formulations.printing.terms import ONE, Apply, Entry, Number, Over, Term, parts_of, times
 
 # How tightly a piece of text binds. A Σ reaches to the end of the product that it starts.
 SUM, SIGMA, PRODUCT, ATOM = range(4)
@@ -29,6 +31,11 @@ LISTS = {"tuple": ", ", "set": ", ", "side by side": ", ", "one above another": 
 class Piece(NamedTuple):
     text: str
     binding: int = ATOM
+
+
+def signed(text: str) -> str:
+    """A term as it reads when it continues a sum."""
+    return f"- {text[1:]}" if text.startswith("-") else f"+ {text}"
 
 
 class Typesetter:
@@ -85,17 +92,14 @@ class Typesetter:
         say = self.notation
         match term.form, term.parts:
             case "plus", (first, *others):
-                texts = [self._text(first), *map(self._text, others)]
-                signed = (f"- {text[1:]}" if text[0] == "-" else f"+ {text}" for text in texts[1:])
-                return Piece(" ".join([texts[0], *signed]), SUM)
+                texts = [self._text(first), *(signed(self._text(other)) for other in others)]
+                return Piece(" ".join(texts), SUM)
             case "minus", (inner,):
                 return Piece("-" + self._text(inner, SIGMA), SUM)
             case "times", factors:
                 return self._product(factors)
-            case "over", (top, bottom) if say.stacks:
-                return Piece(say("over", self._text(top), self._text(bottom)), PRODUCT)
             case "over", (top, bottom):
-                return Piece(say("over", self._text(top, PRODUCT), self._text(bottom, ATOM)), SIGMA)
+                return self._fraction(top, bottom)
             case "square", (base,):
                 text = self._text(base, ATOM)
                 # TeX takes one superscript, and counts a prime or a star as one.
@@ -108,14 +112,29 @@ class Typesetter:
                 return Piece(say("power", self._text(base, ATOM), raised), PRODUCT)
         return None
 
+    def _fraction(self, top: Term, bottom: Term) -> Piece:
+        """A quotient. A plain divisor that counts the observations is written as n."""
+        say, n, factors = self.notation, self.program.data.n, parts_of("times", bottom)
+        is_ratio = isinstance(top, Number) and top != ONE  # 5/7 is only a number, whatever n is.
+        if n > COMMON_DIVISOR and factors[0] == Number(n) and not is_ratio:
+            bottom = times(*factors[1:], Apply("n"))
+        if not say.stacks:
+            return Piece(say("over", self._text(top, PRODUCT), self._text(bottom, ATOM)), SIGMA)
+        above, below = self._piece(top), self._text(bottom)
+        if isinstance(top, Over) and top.form == "Σ" and above.binding == SIGMA:
+            return Piece(say("times", say("over", 1, below), above.text), SIGMA)
+        return Piece(say("over", above.text, below), PRODUCT)
+
     def _product(self, factors: tuple[Term, ...], last_form: str = "times") -> Piece:
-        """Factors side by side, with a dot before a number so that two never run together."""
+        """Factors side by side, with a dot wherever two numbers or two words could run together."""
         text, *others = (self._text(factor, PRODUCT) for factor in factors[:-1])
         last = self._piece(factors[-1])
         others.append(last.text if last.binding >= SIGMA else self._bracketed(last.text))
         for place, other in enumerate(others, 1):
             form = last_form if place == len(others) else "times"
-            text = self.notation("dot" if re.match(r"[\d½]|\\frac", other) else form, text, other)
+            are_words = re.search(r"\\text\{\w+\}$", text) and other.startswith(r"\text")
+            is_number = re.match(r"[\d½]|\\frac", other)
+            text = self.notation("dot" if are_words or is_number else form, text, other)
         return Piece(text, SIGMA if last.binding == SIGMA else PRODUCT)
 
     def _function(self, term: Apply) -> str:
@@ -126,7 +145,9 @@ class Typesetter:
             return say("and").join(parts) or say.words("no entries")
         if form in say.forms and form not in ("max", "min"):
             return say(form, *parts)
-        if form == "kernel" and isinstance(row := term.parts[0], Entry):
+        if form == "kernel":
+            row = term.parts[0]
+            assert isinstance(row, Entry) and isinstance(row.array, Points)
             name = self._kernel(row.array.kernel, as_product=False)
         else:
             name = say.words(form)
@@ -212,6 +233,8 @@ class Typesetter:
 
     def _entry(self, term: Entry) -> str:
         say, array = self.notation, term.array
+        if text := self._membership(term):
+            return text
         if term.written:
             symbol = self._text(term.written, ATOM)
         else:
@@ -230,6 +253,19 @@ class Typesetter:
         if isinstance(array, Points) and array.kernel and term.at and term.at[1]:
             return f"{self._kernel(array.kernel, as_product=True)}({symbol})"
         return symbol
+
+    def _membership(self, term: Entry) -> str | None:
+        """A vector of zeros and ones along a known axis, as the book's I(i ∈ S) or I(j = 2)."""
+        say, values, axis = self.notation, literal(term.array), self._axes.of(term.array, 0)
+        index = term.at[0] if term.array.ndim == len(term.at) == 1 else None
+        if values is None or not (index and axis) or not np.isin(dense(values), (0, 1)).all():
+            return None
+        letter, members = self._subscript(index, axis), np.flatnonzero(dense(values))
+        if len(members) == 1:
+            condition = say("==", letter, self.names.label(axis, members[0]))
+        else:
+            condition = say("in", letter, self.names.set(axis, members))
+        return self.names.make_up("membership", "I") + say("brackets", condition)
 
     def _subscript(self, index: Index, axis: Axis | None) -> str:
         """A position, a letter, a letter moved by a constant, or else a listed function of it."""

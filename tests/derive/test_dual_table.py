@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import formulations as fm
+from formulations import edits
 from formulations.core.trees import walk
-from formulations.derive.duality import multiplier
 from formulations.kernels.gram import Gram
 
 RANDOM = np.random.default_rng(0)
@@ -57,6 +57,7 @@ def test_the_derived_sides_are_the_literal_ones(tuning, weights):
         assert formulas(derived) == formulas(literal)
         assert [str(row.item) for row in derived.rows] == [str(row.item) for row in literal.rows]
         assert derived.symbols.keys() == literal.symbols.keys()
+    assert (str(primal.dual()), primal.dual().to_latex()) == (str(dual), dual.to_latex())
     assert dual.primal().model.X is dual.model.X
 
 
@@ -73,12 +74,12 @@ def test_signs():
     dual = p.add("signs", p.w >= 0).dual()
     objective = "maximize Σ_i α_i - ½ Σ_j (Σ_i α_i y_i x_ij + μ_j)²"
     assert formulas(dual) == [objective, SIGN, BOX, BALANCE, "μ_j ≥ 0"]
-    assert multiplier(dual, "signs") is dual.mu
-    assert multiplier(dual, "margin") is dual.alpha
+    assert dual.multiplier("signs") is dual.mu
+    assert dual.multiplier("margin") is dual.alpha
     assert list(dual.primal()) == ["objective", "margin", "slack", "signs"]
     with pytest.raises(KeyError, match="eliminated"):
-        multiplier(dual, "slack")
-    assert multiplier(pickle.loads(pickle.dumps(dual)), "signs").name() == "mu"
+        dual.multiplier("slack")
+    assert pickle.loads(pickle.dumps(dual)).multiplier("signs").name() == "mu"
 
 
 def test_l1():
@@ -87,13 +88,51 @@ def test_l1():
     assert formulas(dual) == ["maximize Σ_i α_i", SIGN, BOX, BALANCE, "|Σ_i α_i y_i x_ij| ≤ 1"]
 
 
-def test_nu():
-    p = fm.classifier(X, Y, kernel=RADIAL)
-    eps, rho = cp.Variable(N, "eps", nonneg=True), cp.Variable((), "rho", nonneg=True)
-    p = p.penalize("loss", cp.sum(eps) / N - cp.Constant(0.5, "nu") * rho)
+@pytest.mark.parametrize("n", [10, N])
+def test_nu(n):
+    p = fm.classifier(X[:n], Y[:n], kernel=RADIAL)
+    eps, rho = cp.Variable(n, "eps", nonneg=True), cp.Variable((), "rho", nonneg=True)
+    p = p.penalize("loss", cp.sum(eps) / n - cp.Constant(0.5, "nu") * rho)
     dual = p.add("margin", cp.multiply(p.y, p.f) >= rho - eps).dual()
-    rows = [SIGN, "α_i ≤ 1 / 14", BALANCE, "Σ_i α_i ≥ ν"]
+    rows = [SIGN, "α_i ≤ 1 / n", BALANCE, "Σ_i α_i ≥ ν"]
     assert formulas(dual) == [f"maximize -{QUADRATIC}", *rows]
+
+
+def test_a_number_that_is_one_over_n_by_chance_stays_a_number():
+    p = fm.classifier(X[:10], Y[:10])
+    p = p.penalize("loss", 0.1 * cp.sum(cp.pos(1 - cp.multiply(p.y, p.f))))
+    assert "α_i ≤ 0.1" in formulas(p.dual())
+
+
+def test_an_edit_brings_the_rows_of_all_multipliers_into_the_legend():
+    p = svc()
+    dual = p.add("signs", p.w >= 0).penalize("lasso", cp.norm1(p.w)).dual()
+    for line in ("α = multiplier of “margin”", "μ = multiplier of “signs”"):
+        assert line in str(dual)
+    assert r"\mu = \text{multiplier of “signs”}" in dual.to_latex()
+    assert "u = multiplier of a term in “lasso”" in str(dual)
+
+
+def test_the_budget_keeps_its_letter_beside_other_scalars():
+    p = fm.svc(X, Y, budget=9)
+    dual = p.add("cap", p.beta[0] <= 0.8).dual()
+    assert dual.multiplier("budget").name() == "lam"
+    assert "I(j = 1)" in str(dual)
+
+
+def test_a_class_is_shown_by_its_indicator():
+    p = edits.ClassBudgets({1: 3})(fm.svc(X, Y, cost=2, sample_weight=WEIGHTS))
+    assert "α_i ≤ cost weight_i + λ weight_i I(i ∈ S)" in formulas(p.dual())
+    assert optimum(p.dual()) == pytest.approx(optimum(p), rel=1e-6)
+
+
+def test_a_centred_row_leaves_the_balance_as_it_was():
+    assert BALANCE in formulas(edits.Fairness(1, 0.01)(svc()).dual())
+
+
+def test_a_long_objective_is_broken_between_its_terms():
+    lines = str(edits.Require(X[:2] + 1, [1, -1])(svc()).dual()).split("\n")
+    assert lines[1].strip().startswith("- Σ_i Σ_(k ≤ 2) α_i μ_k y_i label_k K(x_i, z_k) - ½")
 
 
 def test_regression():

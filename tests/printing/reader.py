@@ -68,11 +68,14 @@ class Reader:
         letter = self.need(LETTER)[0]
         if end := self.take(r"(?: = 1, …,| ≤) (\w+)"):
             return letter, range(1, int(self.values.get(end[1], end[1])) + 1)
-        if listed := self.take(r" ∈ \{(.*?)\}"):
-            return letter, [int(position) for position in listed[1].split(",")]
-        if named := self.take(f" ∈ ({SYMBOL})"):
-            return letter, self.values[named[1]]
+        if self.rest.startswith(" ∈ "):
+            return letter, self.members()
         return letter, range(1, self.values[{"i": "n", "j": "p", "k": "K"}[letter[0]]] + 1)
+
+    def members(self):
+        if listed := self.take(r" ∈ \{(.*?)\}"):
+            return [int(position) for position in listed[1].split(",")]
+        return self.values[self.need(f" ∈ ({SYMBOL})")[1]]
 
     def sum(self):
         terms = [(-1 if self.take("-") else 1, self.product())]
@@ -112,6 +115,11 @@ class Reader:
         if self.take("‖"):
             inner, order = self.sum(), self.need(rf"‖_({NUMBER}|[F∞*])")[1]
             return lambda at: np.linalg.norm(inner(at), NORMS.get(order) or float(order))
+        if self.take(r"I\("):
+            position = self.subscript()
+            members = [int(one[1])] if (one := self.take(r" = (\d+)")) else self.members()
+            self.need(r"\)")
+            return lambda at: float(int(position(at)) in members)
         array = self.array()
         if not self.take("_"):
             return array

@@ -2,12 +2,15 @@
 
 from functools import partial
 from math import prod
+from typing import Literal
 
 import cvxpy as cp
 import numpy as np
 
 from formulations.core.cvxpy_api import (
     AddExpression,
+    AffAtom,
+    AxisAtom,
     DivExpression,
     MulExpression,
     NegExpression,
@@ -15,9 +18,11 @@ from formulations.core.cvxpy_api import (
     Sum,
     Wrap,
     broadcast_to,
+    index,
     jacobians,
     multiply,
     reshape,
+    special_index,
     transpose,
 )
 from formulations.core.inputs import Matrix
@@ -27,7 +32,7 @@ from formulations.derive.dual.forms import Form, Shape, Term
 Shares = list[tuple[Form, cp.Expression]]
 
 
-def adjoint(m: Form, node: cp.Expression) -> Shares | None:
+def adjoint(m: Form, node: AffAtom) -> Shares | None:
     """Multipliers and subtrees whose inner products add up to ⟨m, node⟩.
 
     None means that the node's matrix depends on a parameter, and cannot be kept symbolic.
@@ -52,16 +57,18 @@ def adjoint(m: Form, node: cp.Expression) -> Shares | None:
         return [(reshaped(m, args[0].shape, node.order), args[0])]
     if isinstance(node, cp.kron | cp.convolve) and node.parameters():
         return None
+    if isinstance(node, index | special_index) and (whole := _before_selection(m, node)):
+        return [(whole, args[0])]
     return _through_jacobians(m, node)
 
 
-def reshaped(m: Form, shape: Shape, order: str = "F") -> Form:
+def reshaped(m: Form, shape: Shape, order: Literal["F", "C"] = "F") -> Form:
     if m.is_uniform or m.shape == shape:
         return m.spread(shape)
     return m.mapped(("reshape", shape, order), partial(cp.reshape, shape=shape, order=order), shape)
 
 
-def repeated(m: Form, reduction: cp.Expression) -> Form:
+def repeated(m: Form, reduction: AxisAtom) -> Form:
     """The multiplier of a sum or a maximum, repeated along the axes that it runs over."""
     shape = reduction.args[0].shape
     if not m.shape or reduction.axis is None:
@@ -109,7 +116,24 @@ def _through_product(
     return m.mapped(("right product", id(right)), lambda v: v @ right.T, left.shape), left
 
 
-def _through_jacobians(m: Form, node: cp.Expression) -> Shares:
+def _before_selection(m: Form, node: index | special_index) -> Form | None:
+    """λ·weight[S] on ε[S] is λ·weight·I(i ∈ S) on ε, where m has that form."""
+    term, source = m.terms[0] if len(m.terms) == 1 else Term(), node.args[0]
+    if len(term.entrywise.factors) != 1 or (term.core and term.core.shape):
+        return None
+    ((factor, power),) = term.entrywise.factors
+    if not isinstance(factor, index | special_index) or factor.args[0].shape != source.shape:
+        return None
+    places = np.arange(source.size).reshape(source.shape)
+    chosen = np.asarray(node.numeric([places]), int)
+    if power < 0 or not np.array_equal(chosen, factor.numeric([places])):
+        return None
+    counts = np.bincount(chosen.ravel(), minlength=source.size).reshape(source.shape)
+    factors = (*term.scalar.factors, (factor.args[0], power), (cp.Constant(counts), 1))
+    return Form(source.shape, (Term(term.number, factors, term.core),))
+
+
+def _through_jacobians(m: Form, node: AffAtom) -> Shares:
     """Any other affine atom, such as an index or a stack, by its sparse matrix."""
     pairs = zip(jacobians(node), node.args, strict=True)
     shares = [(_pulled(m, J, arg.shape), arg) for J, arg in pairs if J is not None]
@@ -124,6 +148,4 @@ def _pulled(m: Form, jacobian: Matrix, shape: Shape) -> Form:
         flat = reshaped(m, (prod(m.shape),))
         return reshaped(product(cp.Constant(jacobian.T), flat), shape)
     counts = jacobian.sum(axis=0).reshape(shape, order="F")
-    is_unit_vector = len(shape) == 1 and counts[counts != 0].tolist() == [1]
-    name = f"e{counts.argmax() + 1}" if is_unit_vector else None
-    return m.spread(shape).times(Term.of(cp.Constant(counts, name)))
+    return m.spread(shape).times(Term.of(cp.Constant(counts)))

@@ -11,7 +11,7 @@ from functools import partial
 import cvxpy as cp
 import numpy as np
 
-from formulations.core.cvxpy_api import HuberAtom, Pnorm, Power, QuadForm, reshape
+from formulations.core.cvxpy_api import Atom, HuberAtom, Pnorm, Power, QuadForm, reshape
 from formulations.core.inputs import dense
 from formulations.core.rows import Row
 from formulations.derive.dual.adjoints import Shares, product, repeated, summed_to
@@ -30,7 +30,7 @@ class Conjugate:
     ``attained`` gives the value of the first unknown there.
     """
 
-    atom: cp.Expression
+    atom: Atom
     m: Form
     row: Row
     shares: Shares = field(default_factory=list)
@@ -108,14 +108,10 @@ def _perspective(c: Conjugate, v: Form, m: Form) -> Form:
     return r.total()
 
 
-def _power(c: Conjugate) -> None:
-    squares(c, c.atom.args[0], c.m)
-
-
-def _quad_over_lin(c: Conjugate) -> None:
+def _quad_over_lin(c: Conjugate, atom: cp.quad_over_lin) -> None:
     """‖u‖²/t has the slope -r in t, where r is at least the cost of ‖u‖²."""
-    u, divisor = c.atom.args
-    m = repeated(c.m, c.atom)
+    u, divisor = atom.args
+    m = repeated(c.m, atom)
     if divisor.is_constant():
         squares(c, u, m.times(Term.of(divisor).inverse))
         return
@@ -142,22 +138,23 @@ def _quad_form(c: Conjugate) -> None:
     c.attained = lambda: scaled(ONE, u)
 
 
-def _huber(c: Conjugate) -> None:
-    squares(c, c.atom.args[0], c.m, limit=c.atom.M)
-
-
-def _norm(c: Conjugate) -> None:
-    """A norm costs nothing while the dual norm of v is at most m."""
-    atom, axis = c.atom, getattr(c.atom, "axis", None)
-    u = atom.args[0] if isinstance(atom, cp.abs) or axis is not None else unshaped(atom.args[0])
+def _sizes(c: Conjugate, u: cp.Expression, m: Form) -> None:
+    """Σ m |u| costs nothing while |v| ≤ m."""
     v = c.slope_at(u)
     c.shares.append((v, u))
-    if isinstance(atom, cp.abs | cp.norm1):
-        m = c.m if isinstance(atom, cp.abs) else repeated(c.m, atom).spread(u.shape)
-        c.require(m - _absolute(v))
+    c.require(m.spread(u.shape) - _absolute(v))
+
+
+def _norm(c: Conjugate, atom: Pnorm | cp.norm1 | cp.norm_inf) -> None:
+    """A norm costs nothing while the dual norm of v is at most m."""
+    u = unshaped(atom.args[0]) if atom.axis is None else atom.args[0]
+    if isinstance(atom, cp.norm1):
+        _sizes(c, u, repeated(c.m, atom))
         return
+    v = c.slope_at(u)
+    c.shares.append((v, u))
     norm = cp.norm1 if isinstance(atom, cp.norm_inf) else cp.pnorm
-    dual_norm = partial(norm, axis=axis, keepdims=atom.keepdims)
+    dual_norm = partial(norm, axis=atom.axis, keepdims=atom.keepdims)
     c.require(c.m - Call(dual_norm, (v,), atom.shape, "norm").form)
 
 
@@ -172,9 +169,9 @@ def _maximum(c: Conjugate) -> None:
         c.shares.append((summed_to(part.times(sign), arg.shape), arg))
 
 
-def _largest_entry(c: Conjugate) -> None:
+def _largest_entry(c: Conjugate, atom: cp.max | cp.min) -> None:
     """The entries under a maximum share m."""
-    atom, sign = c.atom, Term(1.0 if c.atom.is_atom_convex() else -1.0)
+    sign = Term(1.0 if atom.is_atom_convex() else -1.0)
     v = c.new(atom.args[0].shape, nonneg=True)
     along = partial(cp.sum, axis=atom.axis, keepdims=atom.keepdims)
     total = v.mapped(("sum", atom.axis), along, atom.shape) if atom.shape else v.total()
@@ -184,12 +181,12 @@ def _largest_entry(c: Conjugate) -> None:
 
 def _logistic(c: Conjugate) -> None:
     """log(1 + eᵘ) has the cost v log(v/m) + (m - v) log((m - v)/m), for v between 0 and m."""
-    v = c.new(c.atom.shape, nonneg=True)
+    u, v = c.atom.args[0], c.new(c.atom.shape, nonneg=True)
     c.require(c.m - v)
-    c.shares.append((v, c.atom.args[0]))
+    c.shares.append((v, u))
     entropies = (Call(cp.rel_entr, (part, c.m), v.shape).form for part in (v, c.m - v))
     c.cost = sum(entropies, Form()).total()
-    c.attained = lambda: scaled(c.m, 1 / (1 + cp.exp(-c.atom.args[0])))
+    c.attained = lambda: Call(lambda m: m / (1 + cp.exp(-u)), (c.m,), u.shape).form
 
 
 def _entropy(c: Conjugate) -> None:
@@ -202,32 +199,30 @@ def _entropy(c: Conjugate) -> None:
     c.shares += [(summed_to(v, u.shape), u), (summed_to(-r, t.shape), t)]
 
 
-RULES: dict[type, Callable[[Conjugate], None]] = {
-    Power: _power,
-    cp.quad_over_lin: _quad_over_lin,
-    QuadForm: _quad_form,
-    HuberAtom: _huber,
-    **dict.fromkeys((cp.abs, cp.norm1, cp.norm_inf, Pnorm), _norm),
-    **dict.fromkeys((cp.maximum, cp.minimum), _maximum),
-    **dict.fromkeys((cp.max, cp.min), _largest_entry),
-    cp.logistic: _logistic,
-    **dict.fromkeys((cp.entr, cp.rel_entr), _entropy),
-}
-
-
-def conjugate(atom: cp.Expression, m: Form, row: Row) -> Conjugate | None:
+def conjugate(atom: Atom, m: Form, row: Row) -> Conjugate | None:
     """The conjugate of an atom, or None if there is no rule for it."""
-    rule = next((rule for kind, rule in RULES.items() if isinstance(atom, kind)), None)
-    if rule is None or not _is_covered(atom, m):
-        return None
-    found = Conjugate(atom, m, row)
-    rule(found)
-    return found
-
-
-def _is_covered(atom: cp.Expression, m: Form) -> bool:
-    if isinstance(atom, Power):
-        return not atom.p.parameters() and atom.p.value == 2
-    if isinstance(atom, QuadForm):
-        return atom.args[1].is_constant() and not (m.unknowns and atom.args[1].parameters())
-    return not isinstance(atom, Pnorm) or atom.p == 2
+    c, u = Conjugate(atom, m, row), atom.args[0]
+    match atom:
+        case Power() if not atom.p.parameters() and atom.p.value == 2:
+            squares(c, u, m)
+        case HuberAtom():
+            squares(c, u, m, limit=atom.M)
+        case cp.quad_over_lin():
+            _quad_over_lin(c, atom)
+        case QuadForm(args=[_, P]) if P.is_constant() and not (m.unknowns and P.parameters()):
+            _quad_form(c)
+        case cp.abs():
+            _sizes(c, u, m)
+        case cp.norm1() | cp.norm_inf() | Pnorm(p=2):
+            _norm(c, atom)
+        case cp.maximum() | cp.minimum():
+            _maximum(c)
+        case cp.max() | cp.min():
+            _largest_entry(c, atom)
+        case cp.logistic():
+            _logistic(c)
+        case cp.entr() | cp.rel_entr():
+            _entropy(c)
+        case _:
+            return None
+    return c

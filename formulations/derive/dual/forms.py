@@ -83,7 +83,7 @@ class Term:
             left, right = map(cls.of, node.args)
             return left.times(right if isinstance(node, multiply) else right.inverse)
         if isinstance(node, cp.Constant) and node.shape == () and not given_name(node):
-            return cls(float(node.value))
+            return cls(float(np.asarray(node.value)))
         return cls(1.0, ((node, 1),))
 
     def times(self, scale: Term) -> Term:

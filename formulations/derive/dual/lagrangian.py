@@ -3,18 +3,21 @@
 For a maximum, it is the Lagrangian of minimising the objective's negative.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, count, pairwise
 
 import cvxpy as cp
 
 from formulations.core.cvxpy_api import (
     AddExpression,
     AffAtom,
+    Atom,
     Equality,
     Hstack,
     Inequality,
     MulExpression,
+    Objective,
     Pnorm,
     Power,
     QuadForm,
@@ -65,13 +68,15 @@ class Lagrangian:
 
     @classmethod
     def of(cls, program: Statement) -> "Lagrangian":
-        found, objective = cls(), program.rows[0]
+        found = cls()
         bounds = [row for variable in program.variables for row in _bounds(variable, program)]
         for row in program.rows:
             _require_convex(row)
-        found.push(ONE.times(Term(program.sense)), objective.item.expr, objective)
-        for row in program.penalty_rows:
-            found.push(ONE, row.item, row)
+        for row in program.rows:
+            if isinstance(row.item, Objective):
+                found.push(ONE.times(Term(program.sense)), row.item.expr, row)
+            elif isinstance(row.item, cp.Expression):
+                found.push(ONE, row.item, row)
         for row in [*program.constraint_rows, *bounds]:
             found._constrain(row)
         while found._squares:
@@ -89,12 +94,14 @@ class Lagrangian:
         m = m.spread(node.shape)
         if isinstance(node, cp.Variable):
             self.coefficients[node] = self.coefficients.get(node, Form()) + m
-        elif _is_product(node):
-            table, v = node.args[0].args[0], node.args[1]
+        elif factors := _product_with_data(node):
+            table, v = factors
             self.products.append(Product(table, m, v))
             self.push(product(table, m), v, row)
         elif node.is_constant() and not isinstance(node, AddExpression):
             self.value += m.times(Term.of(node)).total()
+        elif not isinstance(node, Atom):
+            raise _no_rule(node, row)
         elif (norm := euclidean(node)) and norm[1] == 2:
             self._gather(Conjugate(node, m.spread(()), row), unshaped(norm[0]))
         elif form := _kernel_form(node):
@@ -109,9 +116,9 @@ class Lagrangian:
 
     def _constrain(self, row: Row) -> None:
         item = row.item
-        is_equation = isinstance(item, Equality | cp.Zero)
-        if not (is_equation or isinstance(item, Inequality | cp.NonNeg)):
+        if not isinstance(item, Equality | cp.Zero | Inequality | cp.NonNeg):
             raise _no_rule(item, row)
+        is_equation = isinstance(item, Equality | cp.Zero)
         self.multipliers.append(Unknown(item.shape, row, nonneg=not is_equation))
         m = self.multipliers[-1].form
         self.push(-m if isinstance(item, cp.NonNeg) else m, item.expr, row)
@@ -139,25 +146,34 @@ def data_product(table: Points, v: Form) -> Call:
     return Call(lambda tree: table.T @ tree, (v,), (table.shape[1], *v.shape[1:]), "data")
 
 
-def _is_product(node: cp.Expression) -> bool:
-    is_transposed = type(node) is MulExpression and isinstance(node.args[0], transpose)
-    return is_transposed and isinstance(node.args[0].args[0], Points)
+def _product_with_data(node: cp.Expression) -> tuple[Points, cp.Expression] | None:
+    """The table and v, if the node is ``table.T @ v``."""
+    if type(node) is MulExpression and isinstance(node.args[0], transpose):
+        table, v = node.args[0].args[0], node.args[1]
+        return (table, v) if isinstance(table, Points) else None
+    return None
 
 
-def _kernel_form(node: cp.Expression) -> tuple[cp.Expression, Gram] | None:
+def _kernel_form(node: Atom) -> tuple[cp.Expression, Gram] | None:
     """v and K, if the node is vᵀKv, or the sum of that over all the columns of a matrix v."""
-    forms = node.args if isinstance(node, AddExpression) else [node]
-    if not all(isinstance(form, QuadForm) and isinstance(form.args[1], Gram) for form in forms):
+    terms = node.args if isinstance(node, AddExpression) else [node]
+    forms = [
+        (term.args[0], gram)
+        for term in terms
+        if isinstance(term, QuadForm) and isinstance(gram := term.args[1], Gram)
+    ]
+    if len(forms) < len(terms):
         return None
-    v, gram = forms[0].args
+    v, gram = forms[0]
     if len(forms) == 1:
         return v, gram
     if not (isinstance(v, index) and v.args[0].shape == (gram.shape[0], len(forms))):
         return None
     matrix = v.args[0]
-    for k, (column, other) in enumerate(form.args for form in forms):
-        is_column = isinstance(column, index) and column.key == matrix[:, k].key
-        if not (is_column and column.args[0] is matrix and other is gram):
+    for k, (column, other) in enumerate(forms):
+        if not (isinstance(column, index) and column.args[0] is matrix and other is gram):
+            return None
+        if column.key != index(matrix, (slice(None), k)).key:
             return None
     return matrix, gram
 
@@ -185,18 +201,31 @@ def _bounds(variable: cp.Variable, program: Statement) -> list[Row]:
             f"The row {row.title} holds the integer variable {variable.name()!r}, so the program "
             "has no dual with the same optimum. Drop the row, or let the variable be continuous."
         )
-    items = enumerate(attribute_rows(variable), 1)
-    return [Row(f"bound {count} of {variable.name()}", None, item) for count, item in items]
+    kind = "sign" if variable.is_nonneg() or variable.is_nonpos() else "domain"
+    items = attribute_rows(variable)
+    return [
+        Row(name, None, item)
+        for item, name in zip(items, numbered(f"{kind} of {variable.name()}"), strict=False)
+    ]
+
+
+def numbered(name: str, separator: str = " ") -> Iterator[str]:
+    """The name, and then the same with 2, 3 and so on."""
+    return chain([name], (f"{name}{separator}{number}" for number in count(2)))
 
 
 def _require_convex(row: Row) -> None:
     item = row.item
-    if item.is_convex() if isinstance(item, cp.Expression) else item.is_dcp():
+    if item.is_convex() if isinstance(item, cp.Expression) else _is_dcp(item):
         return
     for node in walk([item]):
         if isinstance(node, nonzeros):
             raise _no_rule(node, row)
     raise NotConvex(f"The row {row.title} is not convex, so no dual with the same optimum follows.")
+
+
+def _is_dcp(item: cp.Constraint | Objective) -> bool:
+    return isinstance(item, cp.Constraint | cp.Minimize | cp.Maximize) and item.is_dcp()
 
 
 def _no_rule(node: Node, row: Row) -> NotApplicable:

@@ -1,8 +1,8 @@
 """Names for the variables and rows of the other side, from the part that each plays in it."""
 
 import re
-from collections.abc import Iterable, Iterator
-from itertools import chain, count
+from collections.abc import Iterable
+from itertools import chain
 
 import cvxpy as cp
 
@@ -10,6 +10,7 @@ from formulations.core.model import Model, Primal
 from formulations.core.rows import Row, Statement
 from formulations.core.symbols import Points
 from formulations.derive.dual.forms import Call, Condition, Form, Image, Term, Unknown
+from formulations.derive.dual.lagrangian import numbered
 from formulations.derive.dual.simplify import System
 
 # The rows of a derived program stand in this order, and any others follow.
@@ -22,8 +23,9 @@ class Multiplier(cp.Variable):
     It is that row's own multiplier, unless ``of_atom`` says that it is the slope of an atom there.
     """
 
-    row: str
-    of_atom: bool
+    def __init__(self, unknown: Unknown, name: str) -> None:
+        super().__init__(unknown.shape, name)
+        self.row, self.of_atom = unknown.row.name, unknown.role == "atom"
 
 
 def variables(
@@ -33,7 +35,7 @@ def variables(
     is_primal = isinstance(program.model, Primal)
     taken = set(program.symbols)
     scored = {u for c in system.conditions if _holds_scores(c.form) for u in c.form.unknowns}
-    named = {}
+    named: dict[Unknown, cp.Variable] = {}
     for unknown in unknowns:
         per_observation = unknown.shape[:1] == (program.data.n,)
         if is_primal:
@@ -41,12 +43,12 @@ def variables(
         else:
             letters = _in_primal(unknown, per_observation, unknown in scored)
         suffix = re.sub(r"\W+", "_", unknown.row.name).strip("_")
-        options = chain(letters, _numbered(f"{letters[0]}_{suffix}", "_"))
+        options = chain(letters, numbered(f"{letters[0]}_{suffix}", "_"))
         name = next(name for name in options if name not in taken)
         taken.add(name)
-        named[unknown] = (Multiplier if is_primal else cp.Variable)(unknown.shape, name)
-        if is_primal:
-            named[unknown].row, named[unknown].of_atom = unknown.row.name, unknown.role == "atom"
+        named[unknown] = (
+            Multiplier(unknown, name) if is_primal else cp.Variable(unknown.shape, name)
+        )
     return named
 
 
@@ -113,17 +115,13 @@ def arranged(labelled: list[tuple[tuple[str, str], cp.Constraint]]) -> list[Row]
     """The rows in the order of the parts that they play. A name that recurs is numbered."""
     rows: dict[str, Row] = {}
     for (_, name), item in sorted(labelled, key=lambda pair: _place(pair[0][0])):
-        name = next(n for n in _numbered(name, " ") if n not in rows and n != "objective")
+        name = next(n for n in numbered(name) if n not in rows and n != "objective")
         rows[name] = Row(name, None, item)
     return list(rows.values())
 
 
 def _place(part: str) -> int:
     return ORDER.index(part) if part in ORDER else len(ORDER)
-
-
-def _numbered(name: str, separator: str) -> Iterator[str]:
-    return chain([name], (f"{name}{separator}{number}" for number in count(2)))
 
 
 def _holds_scores(form: Form) -> bool:

@@ -54,8 +54,7 @@ def recover(
         u for u in system.unknowns if not (u in slope.unknowns or id(u.row.item) in unrelated)
     ]
     total = model.total if isinstance(model, DerivedDual) else c
-    direction = _pulled_back(b.form.times(scale), total, objective)
-    del direction[None]
+    direction = _pulled_back(b.form.times(scale), total, objective).coefficients
     along = _along(system, others, direction, b)
     _define(system, w, slope)
     if along.terms:
@@ -71,8 +70,9 @@ def _slope(lagrangian: Lagrangian, model: Dual, objective: Row) -> tuple[Form, T
     for term in lagrangian.products:
         if term.table is model.X and term.v.shape == probe.shape:
             found = _pulled_back(probe.form, term.v, objective)
-            if found.keys() == declared.keys():
-                pairs = [(found[key], declared[key]) for key in declared]
+            if found.coefficients.keys() == declared.coefficients.keys():
+                pairs = [(found.coefficients[x], form) for x, form in declared.coefficients.items()]
+                pairs.append((found.value, declared.value))
                 own += [(term, k)] if (k := _ratio(pairs, probe)) else []
     grams = lagrangian.grams
     for (term, k), gram in product(own, grams if len(grams) == 1 or not model.X.kernel else ()):
@@ -93,7 +93,7 @@ def _slope(lagrangian: Lagrangian, model: Dual, objective: Row) -> tuple[Form, T
 def _along(
     system: System,
     multipliers: list[Unknown],
-    direction: dict[cp.Variable | None, Form],
+    direction: dict[cp.Variable, Form],
     b: Unknown,
 ) -> Form:
     """b as a sum over the multipliers that act in its direction, whose terms are spelt as b's."""
@@ -102,8 +102,8 @@ def _along(
         if np.prod(unknown.shape) != np.prod(b.shape):
             continue
         own = unknown.form if unknown.shape == b.shape else unknown.form.total()
-        equations = [c for c in system.conditions if c.source in direction]
-        wanted = [direction[equation.source].substituted(b, own) for equation in equations]
+        equations = {c: form for x, form in direction.items() if (c := system.stationarity(x))}
+        wanted = [form.substituted(b, own) for form in equations.values()]
         actual = [equation.form.part_in(unknown) for equation in equations]
         if k := _ratio(list(zip(actual, wanted, strict=True)), unknown):
             total += own.times(k)
@@ -124,11 +124,11 @@ def _define(system: System, new: Unknown, value: Form) -> None:
         system.conditions.append(Condition(equation, new.row, is_equation=True))
 
 
-def _pulled_back(m: Form, affine: cp.Expression, row: Row) -> dict[cp.Variable | None, Form]:
-    """Each variable's coefficient in ⟨m, affine⟩, and under None the constant."""
+def _pulled_back(m: Form, affine: cp.Expression, row: Row) -> Lagrangian:
+    """⟨m, affine⟩ as a constant and a coefficient for each variable."""
     found = Lagrangian()
     found.push(m, affine, row)
-    return {**found.coefficients, None: found.value}
+    return found
 
 
 def _ratio(pairs: list[tuple[Form, Form]], unknown: Unknown) -> Term | None:
@@ -158,8 +158,8 @@ def _leading(form: Form) -> Term:
     return _leading(term.core.argument) if isinstance(term.core, Image) else term.scalar
 
 
-def _values(writer: Writer, forms: tuple[Form, ...]) -> Array:
+def _values(writer: Writer[cp.Constant], forms: tuple[Form, ...]) -> Array:
     """All the entries of the forms. Those that hold a parameter are NaN, as it may change."""
     trees = [writer(form) for form in forms]
-    values = [np.full(tree.shape, np.nan) if tree.parameters() else tree.value for tree in trees]
-    return np.concatenate([np.ravel(value) for value in values])
+    values = [np.full(t.shape, np.nan) if t.parameters() else np.asarray(t.value) for t in trees]
+    return np.concatenate([value.ravel() for value in values])

@@ -72,21 +72,21 @@ class System:
         return marked
 
 
-def simplify(system: System, kept: Iterable[Unknown], first: Condition | None = None) -> None:
+def simplify(system: System, kept: Iterable[Unknown], first: cp.Variable | None = None) -> None:
     """Eliminate what can go without adding to the rest, apart from the ``kept`` unknowns.
 
     An equation loses a multiplier that only gives it a sign, or else that of an atom of its own
-    variable. For the equation ``first``, which is the slope's, the atom is preferred.
+    variable. For the variable ``first``, which is the slope, the atom is preferred.
     """
-    equations = [c for c in system.conditions if isinstance(c.source, cp.Variable)]
-    count = Counter(unknown for c in equations for unknown in c.form.unknowns)
+    equations = {c.source: c.form for c in system.conditions if isinstance(c.source, cp.Variable)}
+    count = Counter(unknown for form in equations.values() for unknown in form.unknowns)
     free = [u for u in system.unknowns if u not in kept and u.role in ("row", "atom")]
     own = [unknown for unknown in free if unknown.role == "atom" and count[unknown] == 1]
-    if first:
-        _substitute_atom(system, first.source, own)
-    for equation in equations:
-        if not _absorb_sign(system, equation.source, free):
-            _substitute_atom(system, equation.source, own)
+    if first is not None:
+        _substitute_atom(system, first, own)
+    for variable in equations:
+        if not _absorb_sign(system, variable, free):
+            _substitute_atom(system, variable, own)
     for unknown in free:
         _tighten(system, unknown)
     for condition in system.conditions:

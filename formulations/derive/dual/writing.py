@@ -1,20 +1,26 @@
 """Forms as CVXPY trees, arranged as a person would write them."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import reduce
 from math import isclose, prod
+from typing import Generic, TypeVar
 
 import cvxpy as cp
 import numpy as np
 
+from formulations.core.inputs import dense
 from formulations.derive.dual.forms import ROUNDING, Call, Condition, Form, Shape, Term, Unknown
+
+Leaf = TypeVar("Leaf", cp.Variable, cp.Constant)
 
 MINUS = Term(-1.0)
 # A number with up to this many digits is written as it is, since the user probably wrote it so.
 # A longer one is written as a division if it is the reciprocal of a whole number.
 SHORT_DIGITS = 6
+# Squares bring divisors up to this, so one that small is never taken for n.
+COMMON_DIVISOR = 4
 
 
 class Rank(IntEnum):
@@ -33,14 +39,18 @@ class Piece:
     is_atom: bool = False
 
     def times(self, scale: Term) -> "Piece":
-        return Piece(self.scale.times(scale), self.tree, self.rank, self.is_atom)
+        return replace(self, scale=self.scale.times(scale))
 
 
 @dataclass
-class Writer:
-    """Writes forms with the given ``nodes`` for their unknowns."""
+class Writer(Generic[Leaf]):
+    """Writes forms with the given ``nodes`` for their unknowns.
 
-    nodes: Mapping[Unknown, cp.Expression] = field(default_factory=dict)
+    If the program divides by its number of observations ``n``, so do the forms: 1/20, not 0.05.
+    """
+
+    nodes: dict[Unknown, Leaf] = field(default_factory=dict)
+    n: cp.Constant | None = None
     _written: dict[Form | Call, cp.Expression] = field(default_factory=dict)
 
     def __call__(self, form: Form) -> cp.Expression:
@@ -69,7 +79,15 @@ class Writer:
     def _pieces(self, form: Form) -> list[Piece]:
         """The written terms. Those with the same vector as a factor share it: y∘(b + Xw)."""
         groups = _grouped(self._ungrouped(form), lambda p: p.scale.entrywise.factors and _key(p))
-        return [_factored(group) for group in groups]
+        return [self._per_observation(_factored(group)) for group in groups]
+
+    def _per_observation(self, piece: Piece) -> Piece:
+        if self.n is not None:
+            scale: Term = piece.scale.times(Term.of(self.n))
+            if isclose(abs(scale.number), 1, rel_tol=ROUNDING):
+                unit = Term(round(scale.number), (*scale.factors, (self.n, -1)))
+                return replace(piece, scale=unit)
+        return piece
 
     def _ungrouped(self, form: Form) -> list[Piece]:
         return [piece.times(term.scale) for term in form.terms for piece in self._core(term)]
@@ -88,7 +106,8 @@ class Writer:
             return [Piece(Term(), self._written[core], rank, is_atom=True)]
         if core.function is cp.sum:
             groups = _grouped(self._ungrouped(core.argument), _key_in_sum)
-            return [_total(_factored(group), core.argument.shape) for group in groups]
+            pieces = [piece for piece in map(_factored, groups) if not _is_centred(piece)]
+            return [_total(piece, core.argument.shape) for piece in pieces]
         pieces = self._pieces(core.argument)
         scalars = [piece.scale.scalar for piece in pieces]
         shared = len({_key(Piece(scalar)) for scalar in scalars}) == 1
@@ -108,7 +127,7 @@ def as_factor(constant: Form) -> Term:
     """A form without unknowns as one term, by which others can be multiplied or divided."""
     if len(constant.terms) == 1 and constant.terms[0].core is None:
         return constant.terms[0]
-    return Term.of(Writer().compact(constant))
+    return Term.of(Writer[cp.Constant]().compact(constant))
 
 
 def _in_model(term: Term) -> bool:
@@ -147,6 +166,16 @@ def _factored(group: list[Piece]) -> Piece:
         return chief
     inner = _sum(piece.times(chief.scale.inverse) for piece in group)
     return replace(chief, tree=inner)
+
+
+def _is_centred(piece: Piece) -> bool:
+    """Whether the piece is a scalar times given numbers whose sum is only rounding error."""
+    weights = piece.scale.entrywise
+    is_given = all(type(factor) is cp.Constant and power > 0 for factor, power in weights.factors)
+    if not is_given or (piece.tree is not None and piece.tree.shape):
+        return False
+    values = np.asarray(prod(dense(factor.value) ** power for factor, power in weights.factors))
+    return bool(abs(values.sum()) <= ROUNDING * np.abs(values).sum())
 
 
 def _total(piece: Piece, shape: Shape) -> Piece:
