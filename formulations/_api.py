@@ -18,7 +18,7 @@ from formulations.errors import (
     UnboundedMargin,
     UnsupportedSolver,
 )
-from formulations.kernels.functions import Linear, Polynomial, Radial
+from formulations.kernels.functions import Laplacian, Linear, Polynomial, Precomputed, Radial
 from formulations.problems.blank import classifier, detector, regressor
 from formulations.problems.budgets import budget_range
 from formulations.problems.mmc import mmc
@@ -33,12 +33,14 @@ __all__ = [
     "Certificate",
     "FormulationError",
     "Infeasible",
+    "Laplacian",
     "Linear",
     "NotApplicable",
     "NotCertified",
     "NotConvex",
     "NotSeparable",
     "Polynomial",
+    "Precomputed",
     "Program",
     "Radial",
     "Row",

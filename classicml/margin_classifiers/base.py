@@ -2,42 +2,44 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import cvxpy as cp
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
-from sklearn.utils import check_array, column_or_1d
+from sklearn.utils import Tags, check_array, column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import formulations as fm
-from classicml.margin_classifiers.kernels import Precomputed
 from classicml.margin_classifiers.multiclass import contests, votes
-from classicml.margin_classifiers.parameters import EditParameters
+from classicml.margin_classifiers.parameters import Edit, EditParameters
 from formulations.core.data import Data
 from formulations.core.inputs import (
     Array,
     Matrix,
+    TableLike,
     read_matrix,
     read_side,
     read_vector,
     read_weights,
+    require_square,
 )
 from formulations.core.targets import Target
 
 Builder = Callable[..., fm.Program]
+ClassWeight = Mapping[Any, float] | str | None
 
 
 class Inapplicable(fm.NotApplicable, AttributeError):
     """A fitted attribute that the edits have taken the meaning from. ``hasattr`` says False."""
 
 
-def _edited(program: fm.Program, edits: Mapping[str, Any]) -> fm.Program:
+def _edited(program: fm.Program, edits: Mapping[str, Edit | None]) -> fm.Program:
     for name, edit in edits.items():
         program = program if edit is None else edit(program)
         if not isinstance(program, fm.Program):
@@ -48,7 +50,7 @@ def _edited(program: fm.Program, edits: Mapping[str, Any]) -> fm.Program:
 def _solved(
     build: Builder,
     data: Data,
-    edits: Mapping[str, Any],
+    edits: Mapping[str, Edit | None],
     chosen: Mapping[str, float],
     settings: dict[str, Any],
 ) -> fm.Solution:
@@ -71,7 +73,7 @@ def _solved(
 def _scalars(program: fm.Program) -> list[float]:
     """One number for each constant of the program that is not a table of data."""
     constants = (node for node in program.nodes if type(node) is cp.Constant)
-    return [float(abs(node.value).sum()) for node in constants]
+    return [float(abs(cast(Array, node.value)).sum()) for node in constants]
 
 
 class MarginClassifier(ClassifierMixin, EditParameters):
@@ -84,15 +86,27 @@ class MarginClassifier(ClassifierMixin, EditParameters):
     multiclass: str
     n_jobs: int | None
 
-    def _builder(self, X: Matrix, weights: Array) -> tuple[Builder, Matrix]:
-        """The function from data to program, and the table to give it."""
+    def _builder(self, X: Matrix, weights: Array) -> Builder:
+        """The function from data to program."""
         raise NotImplementedError
 
     def _chosen(self) -> dict[str, float]:
         """The cost or the budget, unless it was left at its default."""
         return {}
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, class_weight: Any, side: Any) -> Self:
+    @property
+    def _is_pairwise(self) -> bool:
+        """Whether X is a kernel matrix, whose columns stand for the training rows."""
+        return getattr(self, "kernel", None) in ("precomputed", fm.Precomputed())
+
+    def _fit(
+        self,
+        X: TableLike,
+        y: ArrayLike | None,
+        sample_weight: ArrayLike | None,
+        class_weight: ClassWeight,
+        side: pd.DataFrame | None,
+    ) -> Self:
         if y is None:
             raise ValueError("fit requires y to be passed, but the target y is None.")
         if not isinstance(edits := {} if self.edits is None else self.edits, Mapping):
@@ -106,7 +120,9 @@ class MarginClassifier(ClassifierMixin, EditParameters):
         if len(classes) < 2:
             found = "one class" if len(classes) else "no class"
             raise ValueError(f"y has {found} whose sample weight is not zero; two are needed.")
-        build, table = self._builder(matrix, weights)
+        if self._is_pairwise:
+            require_square(matrix)
+        build = self._builder(matrix, weights)
         if class_weight is not None:
             live = weights > 0
             factors = compute_class_weight(
@@ -114,16 +130,19 @@ class MarginClassifier(ClassifierMixin, EditParameters):
             )
             weights[live] *= factors[np.searchsorted(classes, y[live])]
 
-        named = isinstance(X, pd.DataFrame)
-        columns = X.columns if named and table is matrix else None
-        index = X.index if named else pd.RangeIndex(n)
+        columns, index = (
+            (X.columns, X.index) if isinstance(X, pd.DataFrame) else (None, pd.RangeIndex(n))
+        )
         problems = contests(y, classes, self.multiclass)
         settings = {k: getattr(self, k) for k in ("solver", "presolve", "time_limit", "progress")}
 
-        def part(rows: Any, labels: Array) -> Data:
+        def part(rows: Array | slice, labels: Array) -> Data:
             extra = None if side is None else side.iloc[rows]
             target = Target.two_classes_in(labels, len(labels))
-            return Data.around(table[rows], target, weights[rows], extra, columns, index[rows])
+            own = rows if self._is_pairwise else slice(None)
+            table = matrix[np.ix_(own, own)] if isinstance(own, np.ndarray) else matrix[rows]
+            names = None if columns is None else columns[own]
+            return Data.around(table, target, weights[rows], extra, names, index[rows])
 
         solutions = Parallel(self.n_jobs if len(problems) > 1 else 1)(
             delayed(_solved)(build, part(c.rows, c.labels), edits, self._chosen(), settings)
@@ -135,10 +154,11 @@ class MarginClassifier(ClassifierMixin, EditParameters):
         with suppress(fm.NotApplicable):
             supports = [rows[s.support] for rows, s in zip(self._rows, solutions, strict=True)]
             rows = np.unique(np.concatenate(supports))
-            self._support = rows, table[rows], np.array([np.sum(y[rows] == k) for k in classes])
+            vectors = rows[:, None].astype(float) if self._is_pairwise else matrix[rows]
+            self._support = rows, vectors, np.array([np.sum(y[rows] == k) for k in classes])
         return self
 
-    def _read(self, X: Any, reset: bool) -> Matrix:
+    def _read(self, X: TableLike, reset: bool) -> Matrix:
         """A checked copy of X. `read_matrix` names the row and column of a bad value."""
         table = X
         if not isinstance(X, pd.DataFrame):
@@ -152,23 +172,22 @@ class MarginClassifier(ClassifierMixin, EditParameters):
         validate_data(self, table, reset=reset, skip_check_array=True)
         return matrix
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: TableLike) -> Array:
         """f(x), with the margin at ±1; with more than two classes, a score for each class."""
         check_is_fitted(self)
-        matrix, columns = self._read(X, reset=False), []
-        for solution in self.solutions_.values():
-            if isinstance(solution.program.kernel, Precomputed):
-                lookup = Precomputed(matrix)
-                columns.append(replace(solution.decision, kernel=lookup)(lookup.row_numbers()))
-            else:
-                columns.append(solution.decision(matrix))
+        matrix = self._read(X, reset=False)
+        columns = [
+            # Of a kernel matrix, a pair of classes has seen only the columns of its own rows.
+            s.decision(matrix if s.program.data.p == matrix.shape[1] else matrix[:, rows])
+            for rows, s in zip(self._rows, self.solutions_.values(), strict=True)
+        ]
         if len(self.classes_) == 2:
             return columns[0]
         pairwise = isinstance(next(iter(self.solutions_)), tuple)
         decisions = np.column_stack(columns)
         return votes(decisions, len(self.classes_)) if pairwise else decisions
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: TableLike) -> Array:
         """The class with the highest decision value."""
         scores = self.decision_function(X)
         return self.classes_[scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0) * 1]
@@ -246,8 +265,8 @@ class MarginClassifier(ClassifierMixin, EditParameters):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "solutions_")
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.pairwise = getattr(self, "kernel", None) == "precomputed"
+        tags.input_tags.pairwise = self._is_pairwise
         return tags

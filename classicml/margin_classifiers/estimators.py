@@ -1,16 +1,19 @@
 """The three estimators. Each only says which program to build."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, Self
 
-import formulations as fm
-from classicml.margin_classifiers.base import Builder, MarginClassifier
-from classicml.margin_classifiers.kernels import Precomputed, make_kernel
-from classicml.margin_classifiers.parameters import refusing_bare_c
-from formulations.core.inputs import TWO_MEANINGS, Array, Matrix
+import pandas as pd
+from numpy.typing import ArrayLike
 
-Edits = Mapping[str, Callable[[fm.Program], fm.Program] | None] | None
+import formulations as fm
+from classicml.margin_classifiers.base import Builder, ClassWeight, MarginClassifier
+from classicml.margin_classifiers.kernels import make_kernel
+from classicml.margin_classifiers.parameters import Edit, refusing_bare_c
+from formulations.core.inputs import TWO_MEANINGS, Array, Kernel, Matrix, TableLike
+
+Edits = Mapping[str, Edit | None] | None
 
 
 class MaximalMarginClassifier(MarginClassifier):
@@ -59,20 +62,26 @@ class MaximalMarginClassifier(MarginClassifier):
         self.solver, self.presolve = solver, presolve
         self.time_limit, self.progress = time_limit, progress
 
-    def fit(self, X: Any, y: Any, side: Any = None) -> Self:
+    def fit(self, X: TableLike, y: ArrayLike, side: pd.DataFrame | None = None) -> Self:
         """Fit the classifier. ``side`` holds columns for the edits, one row an observation."""
         return self._fit(X, y, None, None, side)
 
-    def _builder(self, X: Matrix, weights: Array) -> tuple[Builder, Matrix]:
-        return partial(fm.mmc, y=None), X
+    def _builder(self, X: Matrix, weights: Array) -> Builder:
+        return partial(fm.mmc, y=None)
 
 
 class _SoftMargin(MarginClassifier):
     cost: float | None
     budget: float | None
-    class_weight: Any
+    class_weight: ClassWeight
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, side: Any = None) -> Self:
+    def fit(
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        side: pd.DataFrame | None = None,
+    ) -> Self:
         """Fit the classifier. ``side`` holds columns for the edits, one row an observation."""
         return self._fit(X, y, sample_weight, self.class_weight, side)
 
@@ -116,7 +125,7 @@ class SupportVectorClassifier(_SoftMargin):
         cost: float | None = 1.0,
         *,
         budget: float | None = None,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
         edits: Edits = None,
         solver: str | None = None,
         presolve: bool = True,
@@ -130,8 +139,8 @@ class SupportVectorClassifier(_SoftMargin):
         self.solver, self.presolve = solver, presolve
         self.time_limit, self.progress = time_limit, progress
 
-    def _builder(self, X: Matrix, weights: Array) -> tuple[Builder, Matrix]:
-        return partial(fm.svc, y=None, **self._tuning()), X
+    def _builder(self, X: Matrix, weights: Array) -> Builder:
+        return partial(fm.svc, y=None, **self._tuning())
 
 
 class SupportVectorMachine(_SoftMargin):
@@ -139,9 +148,11 @@ class SupportVectorMachine(_SoftMargin):
 
     Parameters
     ----------
-    kernel : {"rbf", "poly", "linear", "precomputed"} or callable
+    kernel : {"rbf", "poly", "linear", "laplacian", "precomputed"} or callable
+        A callable may be any kernel of `formulations`, such as ``fm.Radial(1) + 2 * fm.Linear()``.
     gamma : float, "scale" or "auto", optional
-        By default "scale" for "rbf", as in scikit-learn, and 1 for "poly", as in the book.
+        By default "scale" for "rbf" and "auto" for "laplacian", as in scikit-learn, and 1 for
+        "poly", as in the book.
     degree, coef0
         "poly" is (coef0 + gamma x·x′) ^ degree.
     cost, budget, class_weight, edits, solver, presolve, time_limit, progress, multiclass, n_jobs
@@ -157,14 +168,14 @@ class SupportVectorMachine(_SoftMargin):
     @refusing_bare_c
     def __init__(
         self,
-        kernel: Any = "rbf",
+        kernel: Kernel | str = "rbf",
         *,
         gamma: float | str | None = None,
         degree: int = 3,
         coef0: float = 1.0,
         cost: float | None = 1.0,
         budget: float | None = None,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
         edits: Edits = None,
         solver: str | None = None,
         presolve: bool = True,
@@ -179,7 +190,6 @@ class SupportVectorMachine(_SoftMargin):
         self.solver, self.presolve = solver, presolve
         self.time_limit, self.progress = time_limit, progress
 
-    def _builder(self, X: Matrix, weights: Array) -> tuple[Builder, Matrix]:
+    def _builder(self, X: Matrix, weights: Array) -> Builder:
         kernel = make_kernel(self.kernel, self.gamma, self.degree, self.coef0, X, weights)
-        table = kernel.row_numbers() if isinstance(kernel, Precomputed) else X
-        return partial(fm.svm, y=None, kernel=kernel, **self._tuning()), table
+        return partial(fm.svm, y=None, kernel=kernel, **self._tuning())

@@ -1,8 +1,8 @@
 """Many classes as several two-class problems, and their decision values combined again."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +16,7 @@ DRAW = 1e-9
 class Contest:
     """One two-class problem: its name, the rows that take part, and their labels in it."""
 
-    name: Any
+    name: Hashable
     rows: Array | slice
     labels: Array
 

@@ -7,8 +7,10 @@ from typing import Any, Self, TypeVar, cast
 
 from sklearn.base import BaseEstimator
 
+import formulations as fm
 from formulations.core.inputs import refuse_bare_c
 
+Edit = Callable[[fm.Program], fm.Program]
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
@@ -16,7 +18,7 @@ def refusing_bare_c(method: Method) -> Method:
     """Make ``C=`` raise the error that explains budget and cost."""
 
     @wraps(method)
-    def checked(*arguments: Any, **keywords: Any) -> Any:
+    def checked(*arguments: object, **keywords: object) -> object:
         refuse_bare_c(keywords)
         return method(*arguments, **keywords)
 

@@ -10,22 +10,23 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from formulations.core.inputs import (
     Array,
     Kernel,
     Matrix,
+    TableLike,
     read_matrix,
     read_only,
     read_query,
     read_side,
     read_weights,
 )
-from formulations.core.symbols import Points, Table
+from formulations.core.symbols import Lookup, Points, Table
 from formulations.core.targets import Target
 
+# A function of y, which is None for a detector, and of the number of rows.
 TargetReader = Callable[[Any, int], Target]
 
 
@@ -43,7 +44,7 @@ class Data:
     @classmethod
     def read(
         cls,
-        X: ArrayLike | Matrix | Data,
+        X: TableLike | Data,
         y: ArrayLike | None,
         sample_weight: ArrayLike | None = None,
         side: pd.DataFrame | None = None,
@@ -69,7 +70,7 @@ class Data:
         """The data for a matrix that `read_matrix` has already checked and copied."""
         n = X.shape[0]
         weights = read_only(read_weights(sample_weight, n))
-        read_only(X.data if sp.issparse(X) else X)
+        read_only(X if isinstance(X, np.ndarray) else X.data)
         if not weights.all():
             if not weights.any():
                 raise ValueError("sample_weight is zero for every row.")
@@ -99,7 +100,8 @@ class Data:
         return self.target.classes
 
     def constants(self, kernel: Kernel | None = None) -> tuple[Points, Table]:
-        """X and y as named CVXPY constants."""
+        """X and y as named CVXPY constants. A precomputed kernel takes X as its matrix."""
+        kernel = kernel.of(self.X) if isinstance(kernel, Lookup) else kernel
         return Points("X", self.X, kernel), self.y_symbol
 
     @cached_property
@@ -134,6 +136,6 @@ class Data:
         known = names or f"unnamed, at positions 0 to {self.p - 1}"
         raise KeyError(f"There is no column {column!r}. The columns are {known}.")
 
-    def read_query(self, X: ArrayLike | Matrix) -> Matrix:
+    def read_query(self, X: TableLike) -> Matrix:
         """Check and copy new rows in the user's columns."""
         return read_query(X, self.p, self.columns)

@@ -1,24 +1,32 @@
 """Checks that turn what users pass into private float64 arrays, or name what is wrong."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+
+from formulations.errors import NotConvex
 
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Array | sp.csr_array
+# What a user may pass as X.
+TableLike: TypeAlias = ArrayLike | pd.DataFrame | sp.sparray | sp.spmatrix
 # A function of two tables that gives K between their rows.
 Kernel: TypeAlias = Callable[[Matrix, Matrix], Matrix]
 
 # Squares and sums of squares of values up to this stay far from overflow.
 LARGEST_VALUE = 1e100
+# A kernel matrix computed in float32 is off by this share of its largest entry.
+GRAM_ROUNDING = 1e-6
+# A matrix is compared with its transpose this many rows at a time, so that it is never copied.
+COMPARED_ROWS = 64
 
 
-def read_matrix(X: Any) -> Matrix:
+def read_matrix(X: TableLike) -> Matrix:
     """Copy a table of finite numbers. A sparse one stays sparse; a vector is one column."""
     if sp.issparse(X):
         matrix = sp.csr_array(X, dtype=np.float64, copy=True)
@@ -39,7 +47,7 @@ def read_matrix(X: Any) -> Matrix:
     return matrix
 
 
-def _dense_matrix(X: Any) -> Array:
+def _dense_matrix(X: TableLike) -> Array:
     if not isinstance(X, pd.DataFrame):
         given, X = X, np.asarray(X)
         if X.ndim not in (1, 2):
@@ -63,21 +71,36 @@ def _require_numbers(column: pd.Series) -> None:
             )
 
 
-def read_query(X: Any, width: int, columns: pd.Index | None) -> Matrix:
+def read_query(X: TableLike, width: int, columns: pd.Index | None) -> Matrix:
     """Copy new rows, which must have the columns of the training data in the same order."""
     if columns is not None and isinstance(X, pd.DataFrame) and not X.columns.equals(columns):
         missing = [name for name in columns if name not in X.columns]
         fault = f"lacks the columns {missing}" if missing else f"has columns {list(X.columns)}"
         raise ValueError(f"X {fault}; it needs exactly {list(columns)}, in that order.")
-    if np.ndim(X) == 1 and width > 1:
-        X = np.reshape(X, (1, -1))
-    matrix = read_matrix(X)
+    matrix = read_matrix(np.reshape(X, (1, -1)) if np.ndim(X) == 1 and width > 1 else X)
     if matrix.shape[1] != width:
         raise ValueError(f"X has {matrix.shape[1]} columns, but the training data has {width}.")
     return matrix
 
 
-def read_vector(values: Any, name: str, length: int) -> Array:
+def require_square(K: Matrix) -> None:
+    if K.shape[0] != K.shape[1]:
+        raise ValueError(f"A precomputed kernel must be a square matrix, but has shape {K.shape}.")
+
+
+def require_symmetric(K: Matrix) -> None:
+    """Refuse a square kernel matrix that differs from its transpose by more than rounding."""
+    ends = range(COMPARED_ROWS, K.shape[0] + COMPARED_ROWS, COMPARED_ROWS)
+    strips = ((slice(end - COMPARED_ROWS, end), slice(end)) for end in ends)
+    gap = max(abs(K[rows, left] - K[left, rows].T).max() for rows, left in strips)
+    # Only an indefinite matrix has its largest entry off the diagonal, so that is read last.
+    if gap > GRAM_ROUNDING * K.diagonal().max() and gap > GRAM_ROUNDING * max(K.max(), -K.min()):
+        raise NotConvex(
+            f"The kernel is not symmetric: K(x, x′) differs from K(x′, x) by up to {gap:.3g}."
+        )
+
+
+def read_vector(values: ArrayLike | None, name: str, length: int) -> Array:
     vector = np.asarray(values)
     if vector.ndim == 2 and vector.shape[1] == 1:
         vector = vector[:, 0]
@@ -101,7 +124,7 @@ def read_only(array: Array) -> Array:
     return array
 
 
-def read_weights(sample_weight: Any, length: int) -> Array:
+def read_weights(sample_weight: ArrayLike | None, length: int) -> Array:
     """Copy the weights of the rows, which are all 1 if none are given."""
     if sample_weight is None:
         return np.ones(length)
@@ -111,14 +134,14 @@ def read_weights(sample_weight: Any, length: int) -> Array:
     return weights
 
 
-def read_side(side: Any, length: int) -> pd.DataFrame | None:
+def read_side(side: pd.DataFrame | None, length: int) -> pd.DataFrame | None:
     """Copy the columns that only edits read."""
     if side is not None and len(side := pd.DataFrame(side).copy()) != length:
         raise ValueError(f"Lengths differ: X has {length} rows and side has {len(side)}.")
     return side
 
 
-def read_number(value: Any, name: str, *, zero: bool = False) -> float:
+def read_number(value: object, name: str, *, zero: bool = False) -> float:
     """Return a finite number that is positive, or also zero if ``zero`` is set."""
     if not isinstance(value, Real) or not 0 <= float(value) < np.inf or (value == 0 and not zero):
         kind = "zero or more" if zero else "above zero"
@@ -133,12 +156,12 @@ TWO_MEANINGS = (
 )
 
 
-def refuse_bare_c(keywords: dict[str, Any]) -> None:
+def refuse_bare_c(keywords: Mapping[str, object]) -> None:
     if "C" in keywords:
         raise TypeError(f"Two things are called C, so say which you mean. {TWO_MEANINGS}")
 
 
-def check_budget_or_cost(budget: Any, cost: Any, unknown: dict[str, Any]) -> None:
+def check_budget_or_cost(budget: object, cost: object, unknown: Mapping[str, object]) -> None:
     """Require exactly one of the two tuning parameters, under its own name."""
     refuse_bare_c(unknown)
     if unknown:

@@ -1,14 +1,48 @@
 """The few leaves and atoms that the programs need beyond CVXPY's own."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
 from formulations.core.cvxpy_api import Atom, Inequality, Unstored
-from formulations.core.inputs import Array, Kernel, Matrix, dense
+from formulations.core.inputs import (
+    Array,
+    Kernel,
+    Matrix,
+    TableLike,
+    dense,
+    require_square,
+    require_symmetric,
+)
 from formulations.errors import NotApplicable
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """A kernel that is read from its matrix. Each row that it is called on is a row number."""
+
+    matrix: Matrix = field(default=None, kw_only=True, compare=False, repr=False)
+
+    def of(self, matrix: Matrix) -> Self:
+        """The kernel that reads this matrix, which is shared and not copied."""
+        require_square(matrix)
+        require_symmetric(matrix)
+        return replace(self, matrix=matrix)
+
+    def __call__(self, A: TableLike, B: TableLike) -> Array:
+        if self.matrix is None:
+            raise TypeError("A precomputed kernel has no formula to call. Pass its matrix as X.")
+        return dense(self.matrix[np.ix_(np.ravel(A), np.ravel(B))])
+
+    def by_column(self, rows: Array, coefficients: Array) -> Array:
+        """The coefficients of some rows, as one for each column of the matrix."""
+        totals = np.zeros((self.matrix.shape[1], *coefficients.shape[1:]))
+        np.add.at(totals, rows[:, 0], coefficients)
+        return totals
 
 
 class Table(Unstored):
@@ -18,7 +52,7 @@ class Table(Unstored):
         super().__init__(name, array.shape, sp.issparse(array))
         self.array = array
 
-    @property
+    @property  # type: ignore[misc]
     def value(self) -> Matrix:
         return self.array
 
@@ -31,12 +65,17 @@ class Points(Table):
     """
 
     def __init__(self, name: str, array: Matrix, kernel: Kernel | None = None) -> None:
+        if isinstance(kernel, Lookup) and kernel.matrix is not array:
+            raise NotApplicable(
+                "at(points) and Require need K between the new points, which a Precomputed kernel "
+                "does not hold. Put them in the matrix with a sample_weight of 0, and use p.f."
+            )
         # CVXPY takes the Euclidean norm of a single entry as its 1-norm, so a kernel gets two.
         shape = array.shape[0], max(array.shape[1], 2 if kernel else 1)
         Unstored.__init__(self, name, shape, sp.issparse(array))
         self.array, self.kernel = array, kernel
 
-    @property
+    @property  # type: ignore[misc]
     def value(self) -> Matrix:
         if self.kernel is not None:
             raise NotApplicable(
@@ -53,7 +92,9 @@ class Points(Table):
 
 
 def stacked(tables: Sequence[Points]) -> Matrix:
-    """The rows of all the tables, as sparse or dense as the first."""
+    """The rows of all the tables as their kernel takes them, as sparse or dense as the first."""
+    if isinstance(tables[0].kernel, Lookup):
+        return np.concatenate([np.arange(table.shape[0]) for table in tables])[:, None]
     first, *others = (table.array for table in tables)
     if not others:
         return first
@@ -80,7 +121,7 @@ class nonzeros(Atom):
     def sign_from_args(self) -> tuple[bool, bool]:
         return True, False
 
-    def _never(self, *_: int) -> bool:
+    def _never(self, idx: int = 0) -> bool:
         return False
 
     is_atom_convex = is_atom_concave = is_incr = is_decr = _never

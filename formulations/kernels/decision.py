@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from formulations.core.inputs import Array, Kernel, Matrix, read_only
+from formulations.core.symbols import Lookup
 from formulations.kernels.features import Monomials
 from formulations.kernels.products import KernelMatrix
 
@@ -58,6 +59,8 @@ class Expansion:
     b: Array
 
     def __call__(self, X: Matrix) -> Array:
+        if isinstance(self.kernel, Lookup):  # The rows of X are values of K already.
+            return self.b + X @ self.kernel.by_column(self.points, self.coefficients)
         K = KernelMatrix(self.kernel, X, self.points)
         return self.b + np.transpose(
             [*map(K.times, self.coefficients.T)] if self.b.ndim else K.times(self.coefficients)

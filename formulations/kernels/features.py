@@ -2,37 +2,39 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import reduce
 from itertools import combinations_with_replacement
 from math import comb, factorial, prod
 from typing import TypeAlias
 
 import numpy as np
 import scipy.linalg
+from numpy.polynomial.polynomial import polyadd, polymul, polypow
 
-from formulations.core.inputs import LARGEST_VALUE, Array, Kernel, Matrix, dense
+from formulations.core.inputs import (
+    GRAM_ROUNDING,
+    LARGEST_VALUE,
+    Array,
+    Kernel,
+    Matrix,
+    dense,
+    require_symmetric,
+)
 from formulations.core.limits import MAX_ENTRIES, require_room
 from formulations.errors import NotConvex
-from formulations.kernels.functions import Polynomial, is_mercer
+from formulations.kernels.functions import (
+    Combination,
+    Linear,
+    Polynomial,
+    Product,
+    Sum,
+    is_mercer,
+    kernel_matrix,
+)
 
-# A Gram matrix computed in float32 is off by this share of its largest entry.
-GRAM_ROUNDING = 1e-6
 # A factor of K loses the small directions of badly scaled data, and monomials do not, so
 # monomials serve up to this many even where the factor would be narrower.
 MAX_MONOMIALS = 6000
-
-
-def kernel_matrix(kernel: Kernel, A: Matrix, B: Matrix) -> Array:
-    """``kernel(A, B)``, checked to be a finite matrix of the right shape."""
-    with np.errstate(over="ignore"):
-        K = np.asarray(dense(kernel(A, B)), dtype=np.float64)
-    if K.shape != (expected := (A.shape[0], B.shape[0])):
-        raise ValueError(
-            f"The kernel must take two tables and return a matrix of shape {expected}, with one "
-            f"entry for each pair of rows, but it returned shape {K.shape}."
-        )
-    if not np.isfinite(K).all():
-        raise ValueError("The kernel gave NaN or infinity. Standardise X, or check the kernel.")
-    return K
 
 
 def gram(kernel: Kernel, X: Matrix) -> Array:
@@ -40,22 +42,22 @@ def gram(kernel: Kernel, X: Matrix) -> Array:
     require_room(X.shape[0] ** 2, f"The kernel matrix of {X.shape[0]:,} rows")
     K = kernel_matrix(kernel, X, X)
     if not is_mercer(kernel):
+        require_symmetric(K)
         _require_semidefinite(K)
     return (K + K.T) / 2
 
 
 def _require_semidefinite(K: Array) -> None:
-    rounding = GRAM_ROUNDING * (np.abs(K).max() or 1.0)
-    if np.abs(K - K.T).max() > rounding:
-        raise NotConvex("The kernel is not symmetric: K(x, x′) differs from K(x′, x).")
-    try:
-        np.linalg.cholesky(K + rounding * np.sqrt(len(K)) * np.eye(len(K)))
-    except np.linalg.LinAlgError:
+    raised = K.copy()
+    raised.flat[:: len(K) + 1] += GRAM_ROUNDING * (max(K.max(), -K.min()) or 1) * len(K) ** 0.5
+    _, failed = scipy.linalg.lapack.dpotrf(raised.T, lower=True, clean=False, overwrite_a=True)
+    if failed:
         raise NotConvex(
             "The kernel is not positive semidefinite on these rows: its matrix has the eigenvalue "
             f"{np.linalg.eigvalsh(K)[0]:.3g}, so it is no inner product and the dual is not "
-            "concave. Use Linear, Polynomial with coef0 ≥ 0, Radial, or a sum or product of them."
-        ) from None
+            "concave. Use Linear, Polynomial with coef0 ≥ 0, Radial, Laplacian, or a sum or "
+            "product of them."
+        )
 
 
 def pivoted_cholesky(K: Array) -> tuple[Array, Array]:
@@ -66,38 +68,64 @@ def pivoted_cholesky(K: Array) -> tuple[Array, Array]:
     return L, order[:rank] - 1
 
 
+def power_series(kernel: Kernel | None) -> Array | None:
+    """The cₖ ≥ 0 with K(x, x′) = Σ cₖ (x·x′)ᵏ, if the kernel is known to be such a finite sum.
+
+    They are in extended precision, since a power of gamma can leave the range of float64.
+    """
+    if type(kernel) is Linear:
+        return np.array([0, 1], np.longdouble)
+    if type(kernel) is Polynomial and is_mercer(kernel):
+        return polypow(np.array([kernel.coef0, kernel.gamma], np.longdouble), int(kernel.degree))
+    if not isinstance(kernel, Combination):
+        return None
+    constant = np.array([kernel.constant], np.longdouble)
+    if isinstance(kernel, Product) and not kernel.constant:
+        return constant
+    known = [series for series in map(power_series, kernel.parts) if series is not None]
+    if len(known) < len(kernel.parts):
+        return None
+    return reduce(polyadd if isinstance(kernel, Sum) else polymul, known, constant)
+
+
+def _degrees(series: Array) -> list[int]:
+    return np.flatnonzero(series).tolist() or [0]
+
+
 @dataclass(frozen=True, eq=False)
 class Monomials:
-    """The polynomial kernel's own coordinates, from the multinomial theorem."""
+    """The coordinates of a kernel with this `power_series`, from the multinomial theorem."""
 
-    kernel: Polynomial
+    series: Array
 
     def __call__(self, X: Matrix) -> Array:
-        base = np.sqrt(self.kernel.gamma) * dense(X).T
-        if self.kernel.coef0:
-            base = np.vstack([base, np.full(X.shape[0], np.sqrt(self.kernel.coef0))])
-        degree = int(self.kernel.degree)
-        terms = list(combinations_with_replacement(range(len(base)), degree))
-        ways = [factorial(degree) / prod(map(factorial, Counter(term).values())) for term in terms]
-        columns = np.sqrt(ways)[:, None]
-        with np.errstate(over="ignore", invalid="ignore"):
-            for factors in np.transpose(terms):
-                columns = columns * base[factors]
+        base = dense(X).T
+        columns = np.vstack([self._of_degree(base, degree) for degree in _degrees(self.series)])
         if not np.abs(columns).max() <= LARGEST_VALUE:
             raise ValueError("The polynomial kernel overflows on these values. Standardise X.")
         return np.ascontiguousarray(columns.T)
 
+    def _of_degree(self, base: Array, degree: int) -> Array:
+        terms = list(combinations_with_replacement(range(len(base)), degree))
+        ways = [factorial(degree) / prod(map(factorial, Counter(term).values())) for term in terms]
+        with np.errstate(over="ignore", invalid="ignore"):
+            sizes = np.sqrt(self.series[degree] * np.array(ways)).astype(float)
+            columns = np.outer(sizes, np.ones(base.shape[1]))
+            for factors in np.transpose(terms):
+                columns *= base[factors]
+        return columns
+
 
 def monomial_count(kernel: Kernel | None, p: int) -> float:
     """How many coordinates `Monomials` has for p columns: infinity if it does not apply."""
-    if type(kernel) is not Polynomial or not is_mercer(kernel):
+    if (series := power_series(kernel)) is None:
         return np.inf
-    return comb(p + bool(kernel.coef0) + int(kernel.degree) - 1, int(kernel.degree))
+    return sum(comb(p + degree - 1, degree) for degree in _degrees(series))
 
 
 @dataclass(frozen=True, eq=False)
 class Factor:
-    """Orthonormal coordinates for the span of K(·, z) over some rows z, of which ``pivots`` suffice."""
+    """Orthonormal coordinates for the span of K(·, z) over rows z, of which ``pivots`` suffice."""
 
     pivots: Array
     triangle: Array
@@ -119,11 +147,13 @@ FeatureMap: TypeAlias = Monomials | Factor
 def few_monomials(kernel: Kernel, rows: Matrix) -> bool:
     """Whether the kernel's own coordinates serve better on these rows than a factor of K."""
     n, count = rows.shape[0], monomial_count(kernel, rows.shape[1])
+    if isinstance(rows, np.ndarray) and count <= rows.shape[1] + 1:  # No larger than the rows.
+        return True
     return count <= max(n, min(MAX_MONOMIALS, MAX_ENTRIES / n)) and count * n <= 4 * MAX_ENTRIES
 
 
 def coordinates(kernel: Kernel, rows: Matrix) -> tuple[FeatureMap, Array]:
     """A map φ for a nonlinear kernel, and φ of these rows."""
-    if isinstance(kernel, Polynomial) and few_monomials(kernel, rows):
-        return Monomials(kernel), Monomials(kernel)(rows)
+    if (series := power_series(kernel)) is not None and few_monomials(kernel, rows):
+        return Monomials(series), Monomials(series)(rows)
     return Factor.spanning(kernel, rows)

@@ -23,7 +23,7 @@ class Gram(Unstored):
         super().__init__("K" if signs is None else "Q", (n, n))
         self.tables, self.signs = tuple(tables), signs
 
-    @property
+    @property  # type: ignore[misc]
     def value(self) -> Array:
         K = gram(self.tables[0].kernel or Linear(), stacked(self.tables))
         return K if self.signs is None else np.outer(self.signs.value, self.signs.value) * K

@@ -1,11 +1,11 @@
 """Blank programs: a decision function and the objective ½‖w‖², ready for rows of one's own."""
 
-from typing import Any
-
 import cvxpy as cp
+import pandas as pd
+from numpy.typing import ArrayLike
 
 from formulations.core.data import Data
-from formulations.core.inputs import Kernel
+from formulations.core.inputs import Kernel, TableLike
 from formulations.core.model import Primal
 from formulations.core.rows import Row
 from formulations.core.targets import Target
@@ -16,7 +16,12 @@ LINEAR = Linear()
 
 
 def classifier(
-    X: Any, y: Any, *, kernel: Kernel = LINEAR, sample_weight: Any = None, side: Any = None
+    X: TableLike,
+    y: ArrayLike,
+    *,
+    kernel: Kernel = LINEAR,
+    sample_weight: ArrayLike | None = None,
+    side: pd.DataFrame | None = None,
 ) -> Program:
     """A blank classifier, which predicts the larger of two labels where f(x) > 0.
 
@@ -38,7 +43,12 @@ def classifier(
 
 
 def regressor(
-    X: Any, y: Any, *, kernel: Kernel = LINEAR, sample_weight: Any = None, side: Any = None
+    X: TableLike,
+    y: ArrayLike,
+    *,
+    kernel: Kernel = LINEAR,
+    sample_weight: ArrayLike | None = None,
+    side: pd.DataFrame | None = None,
 ) -> Program:
     """A blank regressor, which predicts f(x). The parameters are those of `classifier`.
 
@@ -52,7 +62,11 @@ def regressor(
 
 
 def detector(
-    X: Any, *, kernel: Kernel = LINEAR, sample_weight: Any = None, side: Any = None
+    X: TableLike,
+    *,
+    kernel: Kernel = LINEAR,
+    sample_weight: ArrayLike | None = None,
+    side: pd.DataFrame | None = None,
 ) -> Program:
     """A blank novelty detector, which predicts +1 where f(x) ≥ 0 and -1 elsewhere.
 

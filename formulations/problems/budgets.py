@@ -1,8 +1,8 @@
 """The budgets for which the support vector classifier has an answer."""
 
-from typing import Any
+from numpy.typing import ArrayLike
 
-from formulations.core.inputs import Kernel
+from formulations.core.inputs import Kernel, TableLike
 from formulations.core.limits import Job
 from formulations.derive.forms import Forms
 from formulations.kernels.functions import Linear
@@ -12,9 +12,9 @@ from formulations.solving.conflicts import separating_space
 
 
 def budget_range(
-    X: Any,
-    y: Any,
-    sample_weight: Any = None,
+    X: TableLike,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None = None,
     kernel: Kernel = Linear(),  # noqa: B008 (a frozen dataclass)
 ) -> tuple[float, float]:
     """The usable budgets: ``least <= budget < most``.

@@ -3,14 +3,16 @@
 from typing import Any
 
 import cvxpy as cp
+import pandas as pd
 
 from formulations.core.data import Data
+from formulations.core.inputs import TableLike
 from formulations.core.model import Primal
 from formulations.core.rows import Row
 from formulations.program import Program
 
 
-def mmc(X: Any, y: Any, *, side: Any = None) -> Program:
+def mmc(X: TableLike, y: Any, *, side: pd.DataFrame | None = None) -> Program:
     """The separating hyperplane that lies farthest from the nearest observations.
 
     Parameters

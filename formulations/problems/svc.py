@@ -1,25 +1,25 @@
 """The support vector classifier: equations 9.12-9.15, and the same classifier with a cost."""
 
-from typing import Any
-
 import cvxpy as cp
+import pandas as pd
+from numpy.typing import ArrayLike
 
 from formulations.core.data import Data
-from formulations.core.inputs import check_budget_or_cost
+from formulations.core.inputs import TableLike, check_budget_or_cost
 from formulations.core.model import Primal
 from formulations.core.rows import Row
 from formulations.program import Program
 
 
 def svc(
-    X: Any,
-    y: Any,
+    X: TableLike,
+    y: ArrayLike | None,
     *,
     budget: float | None = None,
     cost: float | None = None,
-    sample_weight: Any = None,
-    side: Any = None,
-    **unknown: Any,
+    sample_weight: ArrayLike | None = None,
+    side: pd.DataFrame | None = None,
+    **unknown: object,
 ) -> Program:
     """The widest margin that lets some observations violate it.
 

@@ -1,11 +1,11 @@
 """The support vector machine: the dual of the support vector classifier, with a kernel."""
 
-from typing import Any
-
 import cvxpy as cp
+import pandas as pd
+from numpy.typing import ArrayLike
 
 from formulations.core.data import Data
-from formulations.core.inputs import Kernel, check_budget_or_cost
+from formulations.core.inputs import Kernel, TableLike, check_budget_or_cost
 from formulations.core.model import Dual
 from formulations.core.rows import Row
 from formulations.kernels.functions import Linear, check_kernel
@@ -14,22 +14,23 @@ from formulations.program import Program
 
 
 def svm(
-    X: Any,
-    y: Any,
+    X: TableLike,
+    y: ArrayLike | None,
     *,
     kernel: Kernel = Linear(),  # noqa: B008 (a frozen dataclass)
     budget: float | None = None,
     cost: float | None = None,
-    sample_weight: Any = None,
-    side: Any = None,
-    **unknown: Any,
+    sample_weight: ArrayLike | None = None,
+    side: pd.DataFrame | None = None,
+    **unknown: object,
 ) -> Program:
     """The classifier f(x) = b + Σ αᵢ yᵢ K(x, xᵢ) with the widest margin in the kernel's space.
 
     Parameters
     ----------
-    kernel : Linear, Polynomial, Radial or callable
-        A callable takes two tables and returns the matrix of K between their rows.
+    kernel : Linear, Polynomial, Radial, Laplacian, Precomputed or callable
+        A callable takes two tables and returns the matrix of K between their rows. Kernels add,
+        multiply and scale, as in ``Radial(1) + 2 * Linear()``. With ``Precomputed()``, X is K.
     X, y, budget, cost, sample_weight, side
         As for `svc`. ``budget=0`` is the hard margin.
 
@@ -50,6 +51,7 @@ def dual(data: Data, kernel: Kernel | None, budget: float | None, cost: float | 
     Q = Gram([X], signs=y)  # yᵢ yᵢ′ K(xᵢ, xᵢ′)
     alpha = cp.Variable(data.n, "alpha")
     objective = cp.sum(alpha) - cp.quad_form(alpha, Q) / 2
+    cap: cp.Expression
     if budget is None:
         cap = cp.Constant(cost, "cost")
     else:
