@@ -168,11 +168,15 @@ def _by_hand(case: Case, solution: fm.Solution) -> Verdict:
     """Everything here is in the units of ``case.base``."""
     (value, w, b), base, y, degree = _hand_line(case), case.base, case.y, _degree(case)
     stated = solution.objective if "cost" in case.tuning else solution.objective**-degree / degree
-    if not np.isclose(stated * case.scale[0] ** degree, value, rtol=AGREEMENT, atol=1e-9):
-        return "wrong", "objective"
+    stated *= case.scale[0] ** degree
     found_w = solution.w * case.scale
     found_b = solution.decision_function([case.offset * case.scale])[0]
     reached, violation = attained(base, y, found_w, found_b, **_hand_settings(case))
+    if not np.isclose(stated, value, rtol=AGREEMENT, atol=1e-9):
+        is_attained = violation <= 1e-9 and np.isclose(reached, stated, rtol=AGREEMENT, atol=0)
+        if is_attained and stated < value:  # A feasible point beats the reference, which is wrong.
+            return "not judged", "the hand-written program missed this point"
+        return "wrong", "objective"
     if reached > value * (1 + 5 * AGREEMENT) + 1e-9 or violation > AGREEMENT * len(y):
         return "wrong", "the classifier does not attain the objective"
 

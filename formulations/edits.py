@@ -254,7 +254,7 @@ class Robust:
 
 @dataclass(frozen=True)
 class MaxFeatures:
-    """‖β‖₀ ≤ ``k``: at most k columns are used. The best k are found exactly, on HiGHS."""
+    """‖β‖₀ ≤ ``k``: at most k columns are used. The best k are found exactly."""
 
     k: int
 

@@ -235,9 +235,9 @@ class Program(Statement):
 
         Parameters
         ----------
-        solver : {"CLARABEL", "OSQP", "ECOS", "SCS", "HIGHS"}, optional
-            By default Clarabel, or a decomposition method for kernels. HiGHS takes the programs
-            with integer variables.
+        solver : str, optional
+            Any solver that CVXPY has installed. By default Clarabel, a decomposition method for
+            kernels, and HiGHS for integer variables.
         presolve : bool
             Whether a fast method may first find the rows that matter. With False, the solver is
             given the whole program as it is stated.

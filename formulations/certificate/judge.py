@@ -11,6 +11,7 @@ import numpy as np
 
 from formulations.certificate.bound import EPSILON, examine
 from formulations.certificate.evaluation import MOST_UNITS, Evaluation
+from formulations.certificate.pinning import is_pinned
 from formulations.certificate.results import TOLERANCE, Certificate, Proposal
 from formulations.core.inputs import Array
 from formulations.core.model import Primal
@@ -65,6 +66,8 @@ def certify(forms: Forms, proposal: Proposal) -> tuple[Certificate, Evaluation]:
         )
         noise = EPSILON / NOISE_MARGIN * space.terms(proposal.slope)
         violation = np.max([violation, np.max(noise / np.maximum(scores, unit_of(forms)))])
+    if found.passed and forms.hinges and not is_pinned(forms.hinges, proposal, found.distance or 0):
+        found = replace(found, distance=np.inf)
     basis += SEARCHED * (proposal.fixed is not None)
     violation, gap = np.max([violation, found.violation]), np.max([gap, found.gap])
     return replace(

@@ -36,7 +36,7 @@ def arguments(node: Node) -> list[cp.Expression]:
 def numbers(constant: cp.Expression) -> Matrix:
     """The value of a constant expression, as an array that may be sparse."""
     value = constant.value
-    return value if sp.issparse(value) else np.asarray(value)  # type: ignore[return-value]
+    return value if sp.issparse(value) else np.asarray(value)
 
 
 def walk(roots: Iterable[Node]) -> Iterator[Node]:

@@ -174,4 +174,6 @@ class Plan:
 
 def _shortfall(proposal: Proposal, certificate: Certificate) -> str:
     slope = f", and its w may be off by {certificate.distance:.1e}" if certificate.distance else ""
+    if certificate.distance == np.inf:
+        slope = ", but the columns differ so much in size that float64 does not determine w"
     return f"The point from {proposal.method} has {certificate}{slope}."

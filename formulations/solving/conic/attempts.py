@@ -204,7 +204,9 @@ def _beyond_leading_multipliers(
     leading = linear & (share > np.maximum(LEADING, local.b - local.times(x)))
     leading[: cones.zero] = True
     try:
-        held = polish.stationary(local.minimising(local.c), leading, x, z)[1]
+        held = polish.stationary(
+            local.minimising(local.c), leading, x, z, polish.STRONG_REGULARISATION
+        )[1]
         held = conditioned.restore(Proposal(x, held, point.method)).z
         terms = np.abs(problem.c) + problem.adjoint(np.abs(held), of_sizes=True)
         c = snapped(problem.c + problem.adjoint(held), problem.column_rounding * terms)

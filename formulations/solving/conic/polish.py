@@ -18,6 +18,8 @@ NAME = "POLISH"
 ROUNDS = 5
 # Added to the diagonal so that dependent rows leave the system solvable; refinement undoes it.
 REGULARISATION = 1e-13
+# With very many dependent rows, only a larger one keeps the multipliers near the solver's.
+STRONG_REGULARISATION = 1e-8
 REFINEMENTS = 4
 # In conditioned units, smaller values are rounding error.
 NOISE = 1e-14
@@ -31,8 +33,13 @@ def polished(problem: Standard, point: Proposal, job: Job) -> Iterator[Proposal]
     Then release rows whose multipliers came out negative, hold those that are violated, and
     yield each point in turn. Cones are replaced by their tangents, so each round is a Newton step.
     """
-    if problem.cones.psd:
-        return
+    for regularisation in () if problem.cones.psd else (REGULARISATION, STRONG_REGULARISATION):
+        yield from _rounds(problem, point, regularisation, job)
+
+
+def _rounds(
+    problem: Standard, point: Proposal, regularisation: float, job: Job
+) -> Iterator[Proposal]:
     x, z, active = point.x, point.z, None
     tangents = None if problem.is_quadratic_program else Tangents(problem, x, z)
     for _ in range(ROUNDS):
@@ -42,7 +49,7 @@ def polished(problem: Standard, point: Proposal, job: Job) -> Iterator[Proposal]
         if active is None:
             active = is_equation | (multipliers > model.b - model.times(x))
         try:
-            x, multipliers = stationary(model, active, x, multipliers)
+            x, multipliers = stationary(model, active, x, multipliers, regularisation)
         except RuntimeError:  # The factorisation met an exactly singular matrix.
             return
         z = tangents.multipliers(x, multipliers) if tangents else multipliers
@@ -54,13 +61,15 @@ def polished(problem: Standard, point: Proposal, job: Job) -> Iterator[Proposal]
         active = revised
 
 
-def stationary(problem: Standard, active: Array, x: Array, z: Array) -> tuple[Array, Array]:
+def stationary(
+    problem: Standard, active: Array, x: Array, z: Array, regularisation: float
+) -> tuple[Array, Array]:
     """The solution of Px + c + Aᵀz = 0 and Ax = b on the active rows that is nearest (x, z)."""
     P, A, width = problem.P, problem.A, len(x)
     size, kept = width + int(active.sum()), active[A.row]
     rows, columns, entries = (width - 1 + np.cumsum(active))[A.row[kept]], A.col[kept], A.data[kept]
     diagonal = np.arange(size)
-    shift = np.where(diagonal < width, REGULARISATION, -REGULARISATION)
+    shift = np.where(diagonal < width, regularisation, -regularisation)
     data = np.concatenate([P.data, entries, entries, shift])
     at = [
         np.concatenate([P.row, rows, columns, diagonal]),

@@ -186,6 +186,9 @@ class Decomposition:
 
     def _refresh(self, newton: Newton, a: Array) -> float:
         """Adopt a, with scores that are free of accumulated error, and give its violation."""
+        free = (self.box[0] < a) & (a < self.box[1])
+        if is_balanced(a) and free.any():  # The certificate multiplies what is left of Σa by b.
+            a = np.clip(a - free * (a.sum() / np.count_nonzero(free)), *self.box)
         self.a, self.scores, self.faces.drift = a, self.fresh(a), 0.0
         newton.a, newton.residual = a, self.target - self.scores
         self.violation = self._violation(newton)
