@@ -14,9 +14,10 @@ from numpy.typing import ArrayLike
 
 from formulations.core import admission
 from formulations.core.cvxpy_api import renumber
-from formulations.core.inputs import Array, Kernel, Matrix, dense
+from formulations.core.inputs import Array, Kernel, Matrix, dense, read_matrix
 from formulations.core.model import Dual, Primal
 from formulations.core.rows import Row, Statement
+from formulations.core.symbols import Lookup
 from formulations.core.trees import Node, walk
 from formulations.derive.convexify import convex_form
 from formulations.derive.duality import multiplier, other_side
@@ -125,7 +126,10 @@ class Program(Statement):
 
     def at(self, points: ArrayLike | Matrix) -> cp.Expression:
         """The decision values at new points, in the units of ``f``."""
-        return self._primal_model("decision values").at(self.data.read_query(points))
+        model = self._primal_model("decision values")
+        # A precomputed kernel refuses any points by name, so their width is not checked first.
+        read = read_matrix if isinstance(model.X.kernel, Lookup) else self.data.read_query
+        return model.at(read(points))
 
     def total_slack(self, label: Hashable = None) -> cp.Expression:
         """The weighted sum of ``eps`` over one class, or over all observations."""

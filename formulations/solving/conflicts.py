@@ -13,7 +13,7 @@ from formulations.core.symbols import stacked
 from formulations.derive.forms import Forms
 from formulations.derive.standard import Standard, sparse
 from formulations.errors import NotCertified, TooLarge
-from formulations.kernels.features import few_monomials
+from formulations.kernels.features import few_monomials, monomial_count
 from formulations.kernels.functions import is_mercer
 from formulations.kernels.repeats import distinct_rows
 from formulations.kernels.spaces import Columns
@@ -36,7 +36,8 @@ def separating_space(forms: Forms) -> Columns:
     kernel, centred = tables[0].kernel, bool(problem.intercept.size)
     if kernel is None or not is_mercer(kernel) or problem.column_counts[problem.slope].any():
         return Columns.of(tables, weights, centred)
-    if few_monomials(kernel, rows := stacked(tables)):
+    rows = stacked(tables)
+    if few_monomials(kernel, rows) or monomial_count(kernel, rows.shape[1]) <= rows.shape[0]:
         return Columns.of(tables, weights, centred)
     kinds, n = distinct_rows(rows)[1], forms.data.n
     indicator = sp.csr_array((np.ones(len(kinds)), (np.arange(len(kinds)), kinds)))
