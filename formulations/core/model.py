@@ -1,8 +1,9 @@
 """The decision function that a program declares. Nothing else says what its variables mean."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, Self, TypeAlias
 
 import cvxpy as cp
 
@@ -52,6 +53,10 @@ class Primal:
         w, b = cp.Variable(self.slope.shape, "w"), cp.Variable(self.intercept.shape, "b")
         return Primal(self.X, w, b, cp.Variable((), "t"))
 
+    def rewritten(self, image: Callable[[Node], Node]) -> Self:
+        """The model itself, as it holds only the data and variables, which no rule may replace."""
+        return self
+
     def __getstate__(self) -> dict[str, object]:
         return {name: self.__dict__[name] for name in self.__dataclass_fields__}
 
@@ -66,6 +71,15 @@ class Dual:
     @property
     def declared(self) -> dict[str, cp.Expression]:
         return {variable.name(): variable for variable in self.coefficients.variables()}
+
+    def rewritten(self, image: Callable[[Node], Node]) -> Self:
+        """The model with the image of each tree that it holds, a subclass's included."""
+        held = {field.name: getattr(self, field.name) for field in fields(self)}
+        images: dict[str, Any] = {
+            name: tuple(map(image, part)) if isinstance(part, tuple) else image(part)
+            for name, part in held.items()
+        }
+        return replace(self, **images)
 
 
 Model: TypeAlias = Primal | Dual

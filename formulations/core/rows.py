@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, cast
 
 import cvxpy as cp
 
-from formulations.core.cvxpy_api import Leaf, Objective, given_name
+from formulations.core.cvxpy_api import Atom, HuberAtom, Leaf, Objective, given_name
 from formulations.core.data import Data
 from formulations.core.model import Model
-from formulations.core.trees import Node, Rule, rewrite, walk
+from formulations.core.trees import N, Node, Rule, rebuild, walk
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,10 +81,25 @@ class Statement:
         return replace(self, rows=rows, symbols=named | self.symbols)
 
     def rewritten(self, rule: Rule) -> Self:
-        """The program with ``rule`` applied to its rows and symbols. The model must stay."""
-        rows = tuple(replace(row, item=rewrite(row.item, rule)) for row in self.rows)
-        symbols = {name: rewrite(symbol, rule) for name, symbol in self.symbols.items()}
-        return replace(self, rows=rows, symbols=symbols)
+        """The program with ``rule`` applied to its rows, its symbols and a dual's model.
+
+        A node that several of them share is rewritten once, and so stays shared.
+        """
+        done: dict[int, Node] = {}
+
+        def image(node: N) -> N:
+            if id(node) not in done:
+                new: Node | None = rule(node)
+                if new is None and isinstance(node, HuberAtom) and image(node.M) is not node.M:
+                    new = cp.huber(image(node.args[0]), image(node.M))
+                if new is None:
+                    new = rebuild(node, [*map(image, cast(Atom, node).args)])
+                done[id(node)] = new
+            return cast(N, done[id(node)])
+
+        rows = tuple(replace(row, item=image(row.item)) for row in self.rows)
+        symbols = {name: image(symbol) for name, symbol in self.symbols.items()}
+        return replace(self, rows=rows, symbols=symbols, model=self.model.rewritten(image))
 
     @property
     def constraint_rows(self) -> list[Row]:
@@ -100,6 +115,7 @@ class Statement:
         goal = self.rows[0].item
         assert isinstance(goal, Objective)
         for row in self.penalty_rows:
+            assert isinstance(row.item, cp.Expression)
             goal = type(goal)(goal.expr + (row.item if self.sense > 0 else -row.item))
         return goal
 
