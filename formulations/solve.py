@@ -6,8 +6,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
+import cvxpy as cp
+
+from formulations.core.constants import constants
 from formulations.core.limits import Job, OutOfTime
 from formulations.core.rows import Statement
+from formulations.core.trees import rewrite, swapping
 from formulations.derive.dual.recovery import DerivedDual
 from formulations.derive.duality import other_side
 from formulations.derive.forms import Forms, Parameters
@@ -23,8 +27,8 @@ S = TypeVar("S", bound=Statement)
 def solved(program: S, job: Job) -> Solution[S]:
     """The certified solution, or the error that says why there is none."""
     parameters = Parameters()
-    if any(parameters(node) is not None for node in program.nodes):
-        program = program.rewritten(parameters)
+    if changing := [leaf for leaf in constants(program) if isinstance(leaf, cp.Parameter)]:
+        program = program.rewritten(swapping((p, rewrite(p, parameters)) for p in changing))
     forms = Forms(program)
     if "forms" in job.memory:
         forms.follow(job.memory["forms"])
@@ -49,10 +53,11 @@ def solved(program: S, job: Job) -> Solution[S]:
             quantities, its = primal._quantities, primal.certificate
             certificate = replace(certificate, distance=its.distance, covers_norm=its.covers_norm)
 
-    duals = forms.compiled.duals(forms.as_compiled(proposal.values, proposal.multipliers)[1])
+    x, z = forms.as_compiled(proposal.values, proposal.multipliers)
+    duals = forms.compiled.duals(z)
     if (scaling := forms.scaling) and scaling.norm and scaling.norm.name not in duals:
         # That row became the objective, so give its multiplier in the printed program.
         duals[scaling.norm.name] = point.values[scaling.M] / (scaling.degree * scaling.level)
     size = 0.0 if forms.scaling else forms.problem.size(proposal.values)
-    kept = point, quantities, duals, parameters, tuple(job.trace), size
+    kept = point, quantities, duals, parameters, tuple(job.trace), size, x, z
     return Solution(program, certificate, proposal.method, *kept)
