@@ -1,16 +1,20 @@
-"""Many solutions in one table: along a path of budgets or costs, or side by side."""
+"""Many solutions in one table: along a path of values for some constants, or side by side."""
 
-from collections.abc import Iterable
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
 import cvxpy as cp
+import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from tqdm import tqdm
 
-from formulations.core.inputs import read_number
+from formulations.core.constants import named
+from formulations.core.cvxpy_api import given_name
+from formulations.core.inputs import dense, read_number
 from formulations.core.trees import swapping
-from formulations.errors import Infeasible, NotApplicable, UnboundedMargin
+from formulations.errors import Infeasible, NotApplicable, Unbounded
+from formulations.fitted import plain
 from formulations.program import Program
 from formulations.solution import Solution
 from formulations.solve import solved
@@ -20,53 +24,114 @@ from formulations.solving.plan import new_job
 def path(
     program: Program,
     *,
+    over: Mapping[str | cp.Expression, Iterable[ArrayLike]] | None = None,
     budgets: Iterable[float] | None = None,
     costs: Iterable[float] | None = None,
     solver: str | None = None,
     time_limit: float | None = None,
     progress: bool = False,
 ) -> pd.DataFrame:
-    """Solve a program, with its edits, at each of many budgets or costs.
+    """Solve a program, with its edits, at each of many values of its constants.
 
     Each step starts from the one before, so list the values in order. Every step is certified.
+
+    Parameters
+    ----------
+    over : dict
+        The values for each named constant or ``cp.Parameter``, under its name or the object itself.
+        Several move together, and need equally many values. A parameter keeps its own value.
+    budgets, costs : list of float
+        In place of ``over``, the values of ``C`` or of ``cost``.
+    solver, time_limit, progress
+        As for `Program.solve`. The time limit is for each step.
 
     Returns
     -------
     DataFrame
-        One line a value, with the columns of `Solution.summary`. A budget outside the usable range
-        gives a line of NaN with the reason in a last column, ``refused``.
+        One line a step: the swept values, and then the other columns of `Solution.summary`. With
+        ``costs``, the budget stays first. A step that is infeasible or unbounded gives a line of
+        NaN with the reason in a last column, ``refused``.
 
     Examples
     --------
     >>> import formulations as fm
-    >>> path(fm.svc([-1, 1], [-1, 1], budget=0), budgets=[0, 1, 1.5]).M.round(6).tolist()
+    >>> p = fm.svc([-1, 1], [-1, 1], budget=0)
+    >>> path(p, budgets=[0, 1, 1.5]).M.round(6).tolist()
     [1.0, 2.0, 4.0]
+    >>> q = p.convex().add("steep", p.convex().w >= cp.Parameter(name="least"))
+    >>> path(q, over={"least": [0, 2]})[["least", "M"]].round(6).to_numpy().tolist()
+    [[0.0, 1.0], [2.0, 0.5]]
     """
-    if (budgets is None) == (costs is None):
-        raise TypeError("Give exactly one of budgets= and costs=.")
-    name, symbol = ("cost", "cost") if budgets is None else ("budget", "C")
-    if symbol not in program.symbols:
-        raise NotApplicable(f"This program has no {name}. Build it with svc or svm and {name}=.")
-    if not program.uses(program.symbols[symbol]):
-        raise NotApplicable(
-            f"The edits have replaced every row that held {symbol}, so each {name} would give the "
-            f"same fit. Write the new row with p.{symbol}."
-        )
-    given = costs if budgets is None else budgets
-    values = [read_number(value, name, zero=name == "budget") for value in given]  # type: ignore[union-attr]
-    lines: list[dict[str, Any]] = []
-    memory: dict[str, Any] = {}
-    for value in tqdm(values, desc=f"{name}s") if progress else values:
-        step = program.rewritten(swapping([(program.symbols[symbol], cp.Constant(value, symbol))]))
+    if sum(given is not None for given in (over, budgets, costs)) != 1:
+        raise TypeError("Give exactly one of over=, budgets= and costs=.")
+    if budgets is not None:
+        sweeps = [_stock_sweep(program, "budget", "C", budgets)]
+    elif costs is not None:
+        sweeps = [_stock_sweep(program, "cost", "cost", costs)]
+    else:
+        sweeps = [_Sweep.of(program, *pair) for pair in (over or {}).items()]
+    if len(counts := {len(sweep.values) for sweep in sweeps}) != 1:
+        raise ValueError("over= needs at least one name, and equally many values for each.")
+    names, steps = [sweep.column for sweep in sweeps], range(counts.pop())
+    if len(set(names)) < len(names):
+        raise ValueError(f"over= has one name twice among {names}.")
+
+    lines: list[dict[str, object]] = []
+    memory: dict[str, object] = {}
+    for step in tqdm(steps, desc=", ".join(names)) if progress else steps:
+        pairs = [(leaf, sweep.values[step]) for sweep in sweeps for leaf in sweep.leaves]
+        line: dict[str, object] = {s.column: plain(dense(s.values[step].value)) for s in sweeps}
         try:
             with new_job(solver, True, time_limit, False, {}) as job:
-                solution = solved(step, replace(job, memory=memory))
-        except (Infeasible, UnboundedMargin) as refusal:
-            lines.append({name: value, "refused": str(refusal)})
+                solution = solved(program.rewritten(swapping(pairs)), replace(job, memory=memory))
+        except (Infeasible, Unbounded) as refusal:
+            lines.append(line | {"refused": str(refusal)})
         else:
-            lines.append(solution.figures() | {name: value})
-    table = pd.DataFrame(lines)
-    return table[sorted(table, key=lambda column: (column != "budget", column == "refused"))]
+            lines.append({**solution.figures(), **line})
+    table, first = pd.DataFrame(lines), ["budget"] if over is None else names
+    last = [name for name in table if name not in first]
+    last.sort(key=lambda name: name == "refused")
+    return table[[*(name for name in first if name in table), *last]]
+
+
+@dataclass(frozen=True)
+class _Sweep:
+    """The leaves that stand for one constant, what replaces them at each step, and its column."""
+
+    column: str
+    leaves: list[cp.Expression]
+    values: list[cp.Constant]
+
+    @classmethod
+    def of(cls, program: Program, key: str | cp.Expression, given: Iterable[ArrayLike]) -> "_Sweep":
+        leaves = named(program, key)
+        leaf, name = leaves[0], given_name(leaves[0])
+        column = name or (leaf.name() if isinstance(leaf, cp.Parameter) else "value")
+        try:
+            arrays = [np.broadcast_to(np.asarray(value, float), leaf.shape) for value in given]
+        except (TypeError, ValueError):
+            shape = f"arrays of shape {leaf.shape}" if leaf.shape else "numbers"
+            raise ValueError(f"The values of {column!r} must be a list of {shape}.") from None
+        for array in arrays:
+            if not np.isfinite(array).all():
+                raise ValueError(f"The values of {column!r} must be finite.")
+            if isinstance(leaf, cp.Parameter) and not np.allclose(
+                dense(leaf.project(array)), array
+            ):
+                raise ValueError(f"The attributes of {column!r} rule out the value {array}.")
+        return cls(column, leaves, [cp.Constant(array.copy(), name) for array in arrays])
+
+
+def _stock_sweep(program: Program, column: str, symbol: str, given: Iterable[float]) -> _Sweep:
+    if symbol not in program.symbols:
+        raise NotApplicable(
+            f"This program has no {column}. Build it with svc or svm and {column}=."
+        )
+    values = [read_number(value, column, zero=column == "budget") for value in given]
+    try:
+        return replace(_Sweep.of(program, program.symbols[symbol], values), column=column)
+    except NotApplicable as refusal:
+        raise NotApplicable(f"There is no {column} to vary. {refusal}") from None
 
 
 def compare(**solutions: Solution[Program]) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""A figure against a tuning parameter: along a path of budgets or costs, or over k."""
+"""A figure against a tuning parameter: along a path of values, or over k."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,18 +16,19 @@ def path(
     table: pd.DataFrame,
     columns: str | Sequence[str] | None = None,
     *,
-    against: str = "budget",
+    against: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw columns of a `formulations.path` table. A refused budget leaves a gap.
+    """Draw columns of a `formulations.path` table. A refused step leaves a gap.
 
     Parameters
     ----------
     table : DataFrame
     columns : str or list of str, optional
-        The default is the coefficients, or M if a kernel leaves none.
-    against : str
-        The column on the horizontal axis. "cost" gets a logarithmic one.
+        The default is the coefficients, or M if a kernel leaves none, or else the objective.
+    against : str, optional
+        The column on the horizontal axis, by default the first: the swept constant, or the budget
+        on a path of ``costs``. "cost" gets a logarithmic axis.
     ax : Axes, optional
 
     Returns
@@ -41,12 +42,17 @@ def path(
     >>> path(table, "M").get_ylabel()
     'margin M'
     """
+    if table.empty:
+        raise ValueError("The table has no lines to draw.")
+    against = table.columns[0] if against is None else against
     coefficients = [name for name in table if name.startswith("w[")]
     if columns is None:
-        columns = coefficients or "M"
+        columns = coefficients or ("M" if "M" in table else "objective")
     names = [columns] if isinstance(columns, str) else list(columns)
     if unknown := [name for name in (against, *names) if name not in table]:
         raise ValueError(f"There is no column {unknown[0]!r}. The columns are {list(table)}.")
+    if table[against].dtype == object:
+        raise ValueError(f"The column {against!r} does not hold numbers. Give against=.")
     style.require_few(len(names), "columns")
     ax, table = style.axes(ax), table.sort_values(against)
     entries: list[style.Entry] = []
