@@ -50,13 +50,15 @@ class Kernel(StrEnum):
 def show(
     model: Annotated[Formulation, typer.Argument(help="Hard margin, soft margin or kernel dual.")],
     convex: Annotated[bool, typer.Option("--convex", help="The equivalent convex form.")] = False,
+    dual: Annotated[bool, typer.Option("--dual", help="The dual, derived from the rows.")] = False,
+    kkt: Annotated[bool, typer.Option("--kkt", help="The conditions for an optimum.")] = False,
     latex: Annotated[bool, typer.Option("--latex", help="LaTeX in place of text.")] = False,
     kernel: Annotated[Kernel | None, typer.Option(help="For svm; rbf by default.")] = None,
 ) -> None:
     """Print a formulation."""
     from classicml.cli.equations import formulation
 
-    print(formulation(model, convex, latex, kernel))
+    print(formulation(model, kernel, convex=convex, dual=dual, kkt=kkt, latex=latex))
 
 
 @app.command()

@@ -10,7 +10,9 @@ KERNELS: dict[str, Kernel] = {
 }
 
 
-def formulation(model: str, convex: bool, latex: bool, kernel: str | None) -> str:
+def formulation(
+    model: str, kernel: str | None, *, convex: bool, dual: bool, kkt: bool, latex: bool
+) -> str:
     """Build the program on two points, and leave out the line that gives their size."""
     if kernel and model != "svm":
         raise ValueError(f"--kernel belongs to svm, and {model} is linear.")
@@ -22,6 +24,9 @@ def formulation(model: str, convex: bool, latex: bool, kernel: str | None) -> st
     else:
         program = fm.svm(X, y, kernel=KERNELS[kernel or "rbf"], cost=1)
     program = program.convex() if convex else program
+    program = program.dual() if dual else program
+    if kkt:
+        return program.kkt().to_latex() if latex else str(program.kkt())
     if not latex:
         return "\n".join(str(program).splitlines()[:-1])
     *lines, last, _size, end = program.to_latex().splitlines()

@@ -35,9 +35,18 @@ def test_show_prints_the_program_without_its_size(shell):
     assert "^3" in shell.text("show svm --kernel poly")
 
 
+def test_show_derives_the_dual_and_the_conditions(shell):
+    program = fm.svc([0, 1, 2], [0, 0, 1], budget=1)
+    assert str(program.dual()).startswith(shell.text("show svc --dual"))
+    assert shell.text("show svc --kkt") == f"{program.kkt()}\n"
+    assert shell.text("show svc --dual --kkt") == f"{program.dual().kkt()}\n"
+    assert shell.text("show svm --dual") == shell.text("show svm")
+
+
+@pytest.mark.parametrize("form", ["", "--dual", "--kkt"])
 @pytest.mark.parametrize("model", ["mmc", "svc", "svm"])
-def test_show_gives_a_whole_latex_environment(model, shell):
-    latex = shell.text(f"show {model} --latex")
+def test_show_gives_a_whole_latex_environment(model, form, shell):
+    latex = shell.text(f"show {model} {form} --latex")
     assert re.fullmatch(r"\\begin\{aligned\}.*[^\\]\n\\end\{aligned\}\n", latex, re.DOTALL)
     assert "n = 2" not in latex
 
@@ -82,7 +91,7 @@ def test_verify_names_the_solver_that_disagrees_and_fails(shell, monkeypatch):
     [
         ("show", "mmc"),
         ("show mmc --kernel rbf", "belongs to svm"),
-        ("verify --solver nope", "Unknown solver"),
+        ("verify --solver nope", "'nope'"),
         ("verify --data nowhere", "nowhere"),
         ("fit svc people.csv", "--target"),
         ("fit svc nowhere.csv --target plan", "nowhere.csv: No such file"),
