@@ -135,6 +135,12 @@ def test_a_long_objective_is_broken_between_its_terms():
     assert lines[1].strip().startswith("- Σ_i Σ_(k ≤ 2) α_i μ_k y_i label_k K(x_i, z_k) - ½")
 
 
+def test_a_multiplier_with_a_sign_needs_no_absolute_value():
+    p = fm.classifier(X, Y)
+    p = p.penalize("loss", cp.sum(cp.huber(cp.pos(1 - cp.multiply(p.y, p.f)))))
+    assert formulas(p.dual())[1:] == [SIGN, "α_i ≤ 2", BALANCE]
+
+
 def test_regression():
     p = fm.regressor(X, X.sum(axis=1), kernel=RADIAL)
     over, under = cp.Variable(N, nonneg=True), cp.Variable(N, nonneg=True)

@@ -85,6 +85,10 @@ def squares(c: Conjugate, u: cp.Expression, m: Form, limit: cp.Expression | None
 
 
 def _absolute(v: Form) -> Form:
+    """|v|, without the bars if v has a sign."""
+    match v.terms:
+        case (Term(core=Unknown(nonneg=True)) as term,) if term.sign:
+            return v.times(Term(term.sign))
     return Call(cp.abs, (v,), v.shape, "norm").form
 
 
