@@ -17,7 +17,7 @@ STAGES = [
     "problems edits comparing",
     "program",
     "solve",
-    "solution report",
+    "solution tables fitted",
     "margins",
     "solving",
     "certificate",

@@ -24,6 +24,8 @@ TINY = np.finfo(float).tiny
 MOST_UNITS = 10_000
 # An objective below this share of its terms is zero but for rounding, and is no size to measure in.
 VANISHING = 1e-8
+# A variable that is zero but for rounding is measured in this share of the largest variable.
+LEAST_UNIT = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,13 +79,17 @@ class Evaluation:
     def value(self, node: Node) -> Array:
         return self._measure(node)[0]
 
+    @cached_property
+    def _least_unit(self) -> float:
+        return LEAST_UNIT * max(float(np.abs(value).max()) for value in self.values.values())
+
     def _measure(self, node: Node) -> tuple[Array, Array]:
         if isinstance(node, cp.Variable):
             value = self.values[node]
             size, unit = np.abs(value), self.units.get(node)
-            return value, np.maximum(
-                size, size.max() / min(size.size, MOST_UNITS) if unit is None else unit
-            )
+            if unit is None:
+                unit = max(size.max() / min(size.size, MOST_UNITS), self._least_unit)
+            return value, np.maximum(size, unit)
         if isinstance(node, api.Leaf):
             return numbers(node), abs(numbers(node))
         for form, number in self.known:

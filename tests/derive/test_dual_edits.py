@@ -34,11 +34,8 @@ CASES += [(form, edit) for form in ("cost", "budget") for edit in OF_COLUMNS]
 
 @pytest.mark.parametrize("solver", fm.installed_solvers())
 @pytest.mark.parametrize(("form", "edit"), CASES, ids=str)
-def test_the_dual_predicts_as_the_primal(form, edit, solver, request):
+def test_the_dual_predicts_as_the_primal(form, edit, solver):
     p = edit(FORMS[form])
-    if isinstance(edit, edits.Sign):
-        reason = "The certificate measures a scalar multiplier of -1e-17 against its own size."
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=fm.NotCertified, strict=False))
     if solver == "OSQP" and edit == edits.Robust(0.02, 2):
         with pytest.raises(fm.UnsupportedSolver):
             p.dual().solve(solver)
