@@ -178,6 +178,7 @@ class Program(Statement):
             item = admission.constraint(self, item)
         else:
             item = admission.penalty(self, item)
+        admission.require_kernel_space(self, item, f"The row {old.title}")
         new = replace(old, item=item, edited=True, tight=False)
         return self.with_rows(new if row is old else row for row in self.rows)
 
@@ -186,6 +187,7 @@ class Program(Statement):
             raise TypeError(f"A row's name must be a non-empty string, but is {name!r}.")
         if name in self:
             raise ValueError(f"There is already a row {name!r}. Use replace, or another name.")
+        admission.require_kernel_space(self, item, f"The row {name!r}")
         return self.with_rows([*self.rows, Row(name, None, item, edited=True)])
 
     # Other forms

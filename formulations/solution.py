@@ -68,7 +68,7 @@ class Solution(Tabulated[S]):
             )
 
         node = rewrite(node, own)
-        admission.require_kernel_space(self.program, node)
+        admission.require_kernel_space(self.program, node, "The expression")
         return plain(np.array(self._point.value(node)))
 
     def check(self, **values: ArrayLike) -> Certificate:

@@ -47,7 +47,7 @@ def solved(program: S, job: Job) -> Solution[S]:
     quantities = reading.quantities()
     # Only the derivation knows which terms of a dual came from the intercept, so ask its primal.
     is_unclear = not reading.is_balance_alone or certificate.distance is None
-    if isinstance(program.model, DerivedDual) and is_unclear:
+    if isinstance(program.model, DerivedDual) and (is_unclear or program.model.is_offset):
         with suppress(NotApplicable):
             primal = solved(other_side(program), replace(job, memory={}))
             quantities, its = primal._quantities, primal.certificate

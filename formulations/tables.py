@@ -63,9 +63,9 @@ class Tabulated(Fitted[S]):
             lines[row.name] = {
                 "equation": row.number,
                 "size": np.size(excess),
-                "violation": max(float(np.max(excess)), 0.0),
+                "violation": float(np.max(excess, initial=0)),
                 "active": int(np.count_nonzero(excess > -ACTIVE)),
-                "dual": dual[np.abs(dual).argmax()],
+                "dual": dual[np.abs(dual).argmax()] if dual.size else 0.0,
             }
         return pd.DataFrame.from_dict(lines, orient="index")
 

@@ -217,7 +217,7 @@ class _Examination:
     def _stationarity(self) -> tuple[Sum, Sum]:
         """Px + c + Aᵀz, for the other variables and for the slope."""
         problem, held = self.problem, self.proposal.held
-        curving = problem.P @ self.x
+        curving = problem.curving(self.x)
         if held is None:
             others, slope = self._gradient(curving + problem.c, self.z)
             squared = problem.P.row  # There the two terms may have cancelled already.
@@ -310,7 +310,7 @@ class _Examination:
         if not least:
             part = np.zeros(len(self.x))
             part[norm] = self.x[norm]
-            if not (energy := part @ (problem.P @ part) / 2) > 0:
+            if not (energy := part @ problem.curving(part) / 2) > 0:
                 return None
         if not self._slope.any():
             natural = self._slope_sizes

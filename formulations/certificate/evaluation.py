@@ -8,6 +8,7 @@ from functools import cached_property
 import cvxpy as cp
 import numpy as np
 
+from formulations.certificate.results import TOLERANCE
 from formulations.core import cvxpy_api as api
 from formulations.core.inputs import Array, dense
 from formulations.core.model import Primal
@@ -24,8 +25,8 @@ TINY = np.finfo(float).tiny
 MOST_UNITS = 10_000
 # An objective below this share of its terms is zero but for rounding, and is no size to measure in.
 VANISHING = 1e-8
-# A variable that is zero but for rounding is measured in this share of the largest variable.
-LEAST_UNIT = 1e-6
+# A sum below this share of its terms is zero but for rounding.
+CANCELLED = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +82,9 @@ class Evaluation:
 
     @cached_property
     def _least_unit(self) -> float:
-        return LEAST_UNIT * max(float(np.abs(value).max()) for value in self.values.values())
+        """What a variable is measured in if it is zero but for the rounding in the others."""
+        own = (value for variable, value in self.values.items() if variable not in self.units)
+        return CANCELLED / TOLERANCE * max(float(np.abs(value).max()) for value in own)
 
     def _measure(self, node: Node) -> tuple[Array, Array]:
         if isinstance(node, cp.Variable):
@@ -99,8 +102,8 @@ class Evaluation:
             return decisions
         assert isinstance(node, cp.Expression)
         values, sizes = map(list, zip(*map(self._measure, arguments(node)), strict=True))
-        if isinstance(node, cp.quad_over_lin) and not np.any(values[0]):  # Even 0/0 is 0.
-            return np.zeros(node.shape), np.zeros(node.shape)
+        if isinstance(node, cp.quad_over_lin) and (abs(values[0]) <= CANCELLED * sizes[0]).all():
+            return np.zeros(node.shape), np.zeros(node.shape)  # Even 0/0 is 0.
         value = api.computed(node, values)
         if isinstance(node, api.NegExpression):
             return value, sizes[0]
@@ -172,7 +175,7 @@ class Evaluation:
                 for name in ("boolean", "integer"):
                     whole = value[api.entries_marked(variable, name)]
                     excesses.append(np.abs(whole - np.round(whole)).max(initial=0))
-        return float(np.max([*excesses, *(np.max(self.excess(row)) for row in rows)]))
+        return float(np.max([*excesses, *(self.excess(row).max(initial=0) for row in rows)]))
 
     def gap(self, bound: float, least_size: float) -> float:
         """The distance from the objective to a bound, relative to the objective's size."""

@@ -58,7 +58,7 @@ def residuals(point: Evaluation, x: Array, z: Array) -> pd.DataFrame:
 
 
 def _gradient(form: Compiled, x: Array, z: Array) -> Array:
-    return form.problem.P @ x + form.problem.c + form.problem.adjoint(z)
+    return form.problem.curving(x) + form.problem.c + form.problem.adjoint(z)
 
 
 def _kernel_times(form: Compiled, weights: Array) -> Array:

@@ -56,18 +56,17 @@ def _admitted(program: Statement, item: N) -> N:
             return model.X.T
         return known
 
-    admitted = rewrite(item, rule)
-    require_kernel_space(program, admitted)
-    return admitted
+    return rewrite(item, rule)
 
 
-def require_kernel_space(program: Statement, item: Node) -> None:
+def require_kernel_space(program: Statement, item: Node, subject: str) -> None:
     """Refuse to read single entries of a slope that lives in a kernel's space."""
     model = program.model
     if isinstance(model, Primal) and model.X.kernel and _reads_entries(item, model):
         raise NotApplicable(
-            "With a nonlinear kernel, w lives in the kernel's space and has no entries. A row may "
-            "use it through f, at(points), cp.norm(w) and cp.sum_squares(w)."
+            f"{subject} reads single entries of w. With a nonlinear kernel, w lives in the "
+            "kernel's space and has no entries. A row may use it through f, at(points), "
+            "cp.norm(w) and cp.sum_squares(w)."
         )
 
 

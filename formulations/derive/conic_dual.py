@@ -21,10 +21,11 @@ class ConicDual:
 
     It is simplified in three ways. Of several bounds on one side of a variable, the tightest stays.
     The multiplier of a bound at zero only turns an equation into an inequality. A variable with a
-    square of its own is substituted if it is in at most ``substitute_up_to`` rows.
+    square of its own is substituted if it is in at most ``substitute_up_to`` rows, and in none
+    of the first ``linear_rows``, whose multipliers must stay out of the squares.
     """
 
-    def __init__(self, primal: Standard, substitute_up_to: float = 1) -> None:
+    def __init__(self, primal: Standard, substitute_up_to: float = 1, linear_rows: int = 0) -> None:
         self.primal, (lower, upper), cones = primal, primal.bounds, primal.cones
         A, P, width = primal.A, primal.P, len(primal.c)
         self._signs = np.where((upper.value == 0) & (lower.value != 0), -1.0, 1.0)
@@ -40,6 +41,7 @@ class ConicDual:
         position = np.cumsum(kept) - 1
 
         few = (primal.column_counts <= substitute_up_to) & (lower.row < 0) & (upper.row < 0)
+        few[A.col[A.row < linear_rows]] = False
         self._substituted = substituted = few & (primal.curvature > 0)
         copied = (np.bincount(P.row, minlength=width) > 0) & ~substituted
         copy = count - 1 + np.cumsum(copied)

@@ -23,7 +23,7 @@ from formulations.derive.dual.forms import Form, Term, Unknown
 from formulations.derive.dual.kernel_trick import expansion, obstacle, use_kernel
 from formulations.derive.dual.lagrangian import Lagrangian
 from formulations.derive.dual.naming import Multiplier
-from formulations.derive.dual.recovery import DerivedDual, recover
+from formulations.derive.dual.recovery import DerivedDual, linear_coefficient, recover
 from formulations.derive.dual.simplify import System, signed, simplify
 from formulations.derive.dual.writing import COMMON_DIVISOR, Writer
 from formulations.errors import NotApplicable
@@ -44,6 +44,8 @@ class Derivation:
     coefficients, total : Form
         If the other side is a dual, each observation's weight in the kernel expansion, and the
         part of the intercept's equation that those weights make up.
+    offset : Form
+        The intercept's constant part, which a term such as (b - 2)² leaves in the objective.
     balancing : list of Form
         The objective and the conditions that the intercept's equation has gone into.
     plane : tuple of Unknown
@@ -57,6 +59,7 @@ class Derivation:
     reduced: System
     coefficients: Form = field(default_factory=Form)
     total: Form = field(default_factory=Form)
+    offset: Form = field(default_factory=Form)
     balancing: list[Form] = field(default_factory=list)
     plane: tuple[Unknown, ...] = ()
     obstacle: str | None = None
@@ -66,7 +69,7 @@ class Derivation:
         lagrangian, model = Lagrangian.of(program), program.model
         full = System.of(lagrangian)
         if isinstance(model, Dual):
-            plane = recover(full, lagrangian, model, program.rows[0])
+            plane = recover(full, lagrangian, model, program)
             simplify(reduced := full.copy(), plane)
             return cls(lagrangian, full, reduced, plane=plane)
         weights = expansion(full, model)
@@ -81,9 +84,12 @@ class Derivation:
         if balance := reduced.stationarity(model.intercept):
             reduced.restate(balance, balance.form + marker.form, is_equation=True)
         simplify(reduced, kept, model.slope)
+        offset = linear_coefficient(reduced.value, marker)
         balancing = reduced.unmark(marker)
         coefficients, total = weights[model.X].times(scale), total.times(scale)
-        return cls(lagrangian, full, reduced, coefficients, total, balancing, obstacle=why_not)
+        return cls(
+            lagrangian, full, reduced, coefficients, total, offset, balancing, obstacle=why_not
+        )
 
     def writer(self, program: Statement, *others: Unknown) -> Writer[cp.Variable]:
         """A writer with a variable for each unknown that is left, and for these others."""
@@ -136,7 +142,10 @@ def other_side(program: S) -> S:
         items: list[Node] = [objective, *(item for _, item in rows)]
         pairs = zip(items, system.forms, strict=False)
         unrelated = tuple(item for item, form in pairs if form not in derivation.balancing)
-        model = DerivedDual(X, write(derivation.coefficients), write(derivation.total), unrelated)
+        c, total, offset = map(
+            write, (derivation.coefficients, derivation.total, derivation.offset)
+        )
+        model = DerivedDual(X, c, total, unrelated, objective, offset)
     else:
         model = Primal(X, *(names[unknown] for unknown in derivation.plane))
     ordered = [Row("objective", None, objective), *naming.arranged(rows)]

@@ -161,7 +161,7 @@ class Crossing:
         scaled = replace(stated, A=sparse(A.data * factors[A.row], A.row, A.col, A.shape))
         if not np.array_equal(self._rows, np.arange(len(stated.b))) or zero != cones.zero:
             scaled = scaled.with_rows(self._rows, replace(cones, zero=zero, nonneg=linear - zero))
-        self._dual = ConicDual(scaled)
+        self._dual = ConicDual(scaled, linear_rows=scores)
         slope = scores + np.arange(len(dual.slope))
         self.problem: Standard = replace(
             self._dual.problem,

@@ -89,13 +89,13 @@ class Hinges:
         if shared.size:
             pushes[hinge[common], place] = push[common]
 
-        # Slack rests at a bound, or at zero if it has only a square.
+        # Slack rests at a bound, or at zero if only its size has a price.
         hinge, column, push = hinge[own], column[own], push[own]
         resting = np.where(push < 0, lower.value[column], upper.value[column])
         valid = np.ones(count, bool)
         if (unbounded := np.isinf(resting)).any():
-            is_square = (problem.curvature[column] > 0) & (problem.c[column] == 0)
-            valid[hinge[unbounded & ~is_square]], resting[unbounded] = False, 0
+            is_sized = _is_least_at_zero(problem, hinge_of < 0)[column]
+            valid[hinge[unbounded & ~is_sized]], resting[unbounded] = False, 0
         rest = np.zeros(len(problem.c))
         rest[column] = resting
         level = np.bincount(hinge, push * resting, count) - problem.b[row] / scale
@@ -162,6 +162,23 @@ class Hinges:
         entries = np.flatnonzero(position[A.row] >= 0) if len(rows) else rows
         table[position[A.row[entries]], A.col[entries]] = A.data[entries]
         return table[:, self.slack] * self.stretch
+
+
+def _is_least_at_zero(problem: Standard, others: Array) -> Array:
+    """Marks the variables that have no linear cost, and are in a square or a norm about zero.
+
+    ``others`` marks the rows to look in. A norm is a cone, or inequalities from both sides.
+    """
+    A, cones, width = problem.A, problem.cones, len(problem.c)
+    about_zero = (others & (problem.b == 0))[A.row] & (A.row >= cones.zero)
+    in_norm = (A.row >= cones.linear) & (A.row < cones.linear + sum(cones.soc))
+    is_bounding = about_zero & (A.row < cones.linear)
+    is_bounding &= (np.bincount(A.row, A.col < problem.scores, len(others)) == 0)[A.row]
+    above, below, inside = (
+        np.bincount(A.col, marked, width) > 0
+        for marked in (is_bounding & (A.data > 0), is_bounding & (A.data < 0), about_zero & in_norm)
+    )
+    return (problem.c == 0) & ((problem.curvature > 0) | (above & below) | inside)
 
 
 def _distinct(valid: Array, observation: Array, sign: Array, level: Array, slack: Array) -> Array:

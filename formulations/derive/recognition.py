@@ -33,6 +33,15 @@ def as_scaled_rows(matrix: Matrix, X: Matrix) -> tuple[Array, Array] | None:
     return None
 
 
+def has_moved_columns(matrix: Matrix, X: Matrix) -> bool:
+    """Whether the matrix is not X, but X with each column shifted or scaled."""
+    if np.shape(matrix) != X.shape or np.array_equal(dense(matrix), dense(X)):
+        return False
+    theirs, ours = (dense(table) - dense(table).mean(axis=0) for table in (matrix, X))
+    lengths = np.linalg.norm(theirs, axis=0) * np.linalg.norm(ours, axis=0)
+    return bool((np.abs((theirs * ours).sum(axis=0)) >= (1 - SAME) * lengths).all())
+
+
 def _equal(first: Matrix, second: Matrix) -> bool:
     return bool((abs(first - second) - 4 * np.finfo(float).eps * abs(first)).max() <= 0)
 

@@ -186,11 +186,11 @@ class Standard:
         return found[0], found[1]
 
     def objective(self, x: Array) -> float:
-        return float(x @ (self.P @ x) / 2 + self.c @ x + self.offset)
+        return float(x @ self.curving(x) / 2 + self.c @ x + self.offset)
 
     def size(self, x: Array) -> float:
         """What the objective's two terms add up to when they do not cancel."""
-        return float(abs(x @ (self.P @ x)) / 2 + abs(self.c @ x))
+        return float(abs(x @ self.curving(x)) / 2 + abs(self.c @ x))
 
     def adjoint(self, z: Array, of_sizes: bool = False) -> Array:
         """Aᵀz, or |A|ᵀz."""
@@ -201,13 +201,17 @@ class Standard:
         """Ax, or |A|x."""
         return np.atleast_1d((self.sizes if of_sizes else self.A) @ x)
 
+    def curving(self, x: Array) -> Array:
+        """Px."""
+        return np.atleast_1d(self.P @ x)
+
     def about(self, origin: Array | None) -> Standard:
         """The same problem in x - origin. A row that holds there to rounding is taken to hold."""
         if origin is None:
             return self
         terms = self.times(np.abs(origin), of_sizes=True) + np.abs(self.b)
         b = snapped(self.b - self.times(origin), self.row_rounding * terms)
-        moved = replace(self, c=self.c + self.P @ origin, b=b, offset=self.objective(origin))
+        moved = replace(self, c=self.c + self.curving(origin), b=b, offset=self.objective(origin))
         moved.adopt(self, "curvature", "is_separable", *OF_THE_MATRIX)
         return moved
 

@@ -26,6 +26,8 @@ from formulations.solving.completion import NO_SLACK
 
 # A multiplier below this share of the largest is a solver's stand-in for zero.
 NO_MULTIPLIER = 1e-6
+# Vectors whose angle is smaller than this are parallel, but for a solver's error.
+PARALLEL = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +75,7 @@ class Reading:
 
     @cached_property
     def _shift(self) -> float:
-        return intercept_shift(self.forms, self.x)
+        return intercept_shift(self.forms, self.x, self.z)
 
     @property
     def is_balance_alone(self) -> bool:
@@ -159,8 +161,9 @@ class Reading:
     def _weight(self) -> float:
         """What multipliers are divided by, so that the objective's scale does not matter.
 
-        It is κ for ½κ‖w‖², plus the factor of ‖w‖₁ in the objective's own row. Failing those it is
-        the factor of ‖w‖₁ in the penalties, or else the κ that would give the same w.
+        It is κ for ½κ‖w‖² with any cap or penalty on ‖w‖, plus the factor of ‖w‖₁ in the
+        objective's own row. Failing those it is the factor of ‖w‖₁ in the penalties, or else the κ
+        that would give the same w.
         """
         program, model = self.forms.convex, self.forms.convex.model
 
@@ -171,13 +174,28 @@ class Reading:
 
         objective = program.rows[0]
         assert isinstance(objective.item, Objective)
-        own = self.problem.ridge * self._unit + program.sense * factor_of_sizes(objective.item.expr)
+        ridge = self.problem.ridge and self.problem.ridge + self._ridge_of_norms
+        own = ridge * self._unit + program.sense * factor_of_sizes(objective.item.expr)
         if weight := own or program.sense * factor_of_sizes(program.goal.expr):
             return weight
         work = self._pulls.ravel() * self.x[: self.data.y.size]
         if work.sum() > NO_MULTIPLIER * np.abs(work).sum():
             return float(work.sum() / self.length**2 / self._unit)
         raise self._refusal("Nothing holds w back, so the multipliers have no scale", [objective])
+
+    @property
+    def _ridge_of_norms(self) -> float:
+        """The κ that would pull on w as its caps and penalties do. A robust margin is neither."""
+        problem, hinges, A = self.problem, self.forms.hinges, self.problem.A
+        if not (problem.cones.soc and problem.curvature[problem.slope].any()):
+            return 0.0
+        in_cones = np.arange(len(problem.b)) >= problem.cones.linear
+        in_a_norm = np.setdiff1d(A.col[in_cones[A.row]], problem.intercept)
+        if hinges and np.isin(hinges.shared, in_a_norm).any():
+            return 0.0
+        w, pull = self.x[problem.slope], problem.adjoint(self.z * in_cones)[problem.slope]
+        ridge = float(pull @ w / (w @ w or 1))
+        return ridge if np.linalg.norm(pull - ridge * w) <= PARALLEL * np.linalg.norm(pull) else 0.0
 
     @cached_property
     def alpha(self) -> Array:
@@ -196,17 +214,41 @@ class Reading:
 
     @property
     def support(self) -> Array:
-        data, holds = self.data, np.zeros(self.data.n, bool)
-        if self._has_function and self._level is not None:
+        data, hinges, holds = self.data, self.forms.hinges, np.zeros(self.data.n, bool)
+        if self._has_function and self._level is not None and hinges is not None:
             near = SAME_LEVEL * min(1, np.ptp(self.f)) + 1e-15
             holds = data.y * self.f <= self.edge + near
-        elif self.forms.reads_f[self.problem.cones.triples[0]].any():
+            is_margin = hinges.sign == hinges.each(data.y)
+            sizes = hinges.totals(self.z[hinges.row] * hinges.scale * is_margin)
+        elif self._has_exponential_loss:
             raise self._refusal(
                 "This loss gives every observation a multiplier, so none stands out"
             )
-        sizes = np.abs(self._pulls if self._has_function else self.alpha)
-        sizes = sizes.max(axis=1) if sizes.ndim > 1 else sizes
+        else:
+            sizes = np.abs(self._pulls if self._has_function else self.alpha)
+            sizes = sizes.max(axis=1) if sizes.ndim > 1 else sizes
         return np.flatnonzero((holds | (sizes > NO_MULTIPLIER * sizes.max())) & (data.weights > 0))
+
+    @property
+    def _has_exponential_loss(self) -> bool:
+        if self.forms.crossing:
+            return self.problem.cones.exp >= int(np.count_nonzero(self.data.weights))
+        return bool(self.forms.reads_f[self.problem.cones.triples[0]].any())
+
+    @property
+    def _has_steeper_piece(self) -> bool:
+        """Whether a row with a multiplier asks for more of a slack per unit of f than its hinge."""
+        hinges, A, reads_f = self.forms.hinges, self.problem.A, self.forms.reads_f
+        assert hinges is not None
+        if np.count_nonzero(reads_f) == len(hinges.row):
+            return False
+        stretch = np.zeros(len(self.x))
+        stretch[hinges.slack[hinges.is_soft]] = hinges.stretch[hinges.is_soft]
+        by_slack = np.bincount(A.row, np.abs(A.data * stretch[A.col]), len(reads_f))
+        by_score = np.bincount(A.row, np.abs(A.data) * (A.col < self.data.n), len(reads_f))
+        pulls = np.abs(self.z) * by_score * (by_slack > 0)
+        is_steeper = by_score > by_slack * (1 + NO_MULTIPLIER)
+        return bool((pulls[is_steeper] > NO_MULTIPLIER * pulls.max()).any())
 
     @property
     def cost(self) -> float:
@@ -224,7 +266,7 @@ class Reading:
         else:  # A cost gives this classifier if every row with slack has the largest α.
             rates = self.alpha[live] / weights[live]
             cost = rates.max() * (rates[has_slack] >= rates.max() * (1 - NO_MULTIPLIER)).all()
-        if cost > 0 and not hinges.is_squared:
+        if cost > 0 and not (hinges.is_squared or self._has_steeper_piece):
             return float(cost)
         fault = "Slack has no single price per unit, so no cost gives this classifier"
         raise self._refusal(fault, [forms.convex.rows[0], *forms.convex.penalty_rows])

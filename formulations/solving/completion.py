@@ -30,7 +30,7 @@ def completed(hinges: Hinges, point: Proposal) -> Proposal:
     point = with_scores(problem, point)
     x, origin, (coarse, fine) = point.x, point.origin, shortfalls(hinges, point)
     z, held = point.z.copy(), None if point.held is None else point.held.copy()
-    curving = problem.P @ point.values
+    curving = problem.curving(point.values)
     parts = [(z, curving + problem.c)] if held is None else [(z, curving), (held, problem.c)]
     parts = [(multipliers, start + problem.adjoint(multipliers)) for multipliers, start in parts]
 

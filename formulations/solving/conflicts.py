@@ -113,12 +113,13 @@ def conflict(forms: Forms, space: Columns | None, job: Job) -> list[str] | None:
         name for name in compiled.owners_of(np.ones(len(problem.b), bool)) if name not in terms
     ]
 
-    def conflicts(some: list[str]) -> bool:
+    def conflicts(some: list[str], spared: str | None = None) -> bool:
         counts = (
             count for name, count in zip(counted, problem.counts, strict=True) if name in some
         )
         posed = replace(problem, counts=tuple(counts))
-        return is_infeasible(forms, posed, compiled.rows_of(*some, *terms), space, job)
+        kept = compiled.rows_of(*some, *(term for term in terms if term != spared))
+        return is_infeasible(forms, posed, kept, space, job)
 
     if not conflicts(names):
         return None
@@ -126,7 +127,9 @@ def conflict(forms: Forms, space: Columns | None, job: Job) -> list[str] | None:
         others = [other for other in names if other != name]
         if not _leaves_slack_free(forms, name, others) and conflicts(others):
             names = others
-    return names
+    # A term of the objective can take part through the domain of an atom, such as a logarithm.
+    curved = [term for term in terms if compiled.rows_of(term)[problem.cones.linear :].any()]
+    return [term for term in curved if not conflicts(names, term)] + names
 
 
 def _leaves_slack_free(forms: Forms, name: str, others: list[str]) -> bool:

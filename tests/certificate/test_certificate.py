@@ -101,7 +101,10 @@ def test_a_small_gap_does_not_vouch_for_the_slope():
     solution = fm.svc([-5e4, -2e4, 0, 0, 2e4, 7e4], [0, 0, 0, 1, 1, 1], cost=1).solve()
     steeper = solution.check(w=solution.w * 1.01)
     assert steeper.objective_error < 1e-9
-    assert (steeper.distance, steeper.passed) == (close(0.01 + solution.certificate.distance), False)
+    assert (steeper.distance, steeper.passed) == (
+        close(0.01 + solution.certificate.distance),
+        False,
+    )
 
 
 def test_a_panic_in_a_solver_is_a_refusal(monkeypatch):

@@ -27,7 +27,7 @@ from formulations.core.cvxpy_api import (
 )
 from formulations.core.rows import Row, Statement
 from formulations.core.symbols import Points, nonzeros
-from formulations.core.trees import Node, attribute_rows, euclidean, walk
+from formulations.core.trees import Node, arguments, attribute_rows, euclidean, walk
 from formulations.derive.dual.adjoints import adjoint, product
 from formulations.derive.dual.conjugates import ONE, Conjugate, conjugate, squares, unshaped
 from formulations.derive.dual.forms import Call, Form, Term, Unknown
@@ -77,7 +77,7 @@ class Lagrangian:
                 found.push(ONE.times(Term(program.sense)), row.item.expr, row)
             elif isinstance(row.item, cp.Expression):
                 found.push(ONE, row.item, row)
-        for row in [*program.constraint_rows, *bounds]:
+        for row in [*(row for row in program.constraint_rows if _has_entries(row)), *bounds]:
             found._constrain(row)
         while found._squares:
             square, u = found._squares.pop(next(iter(found._squares)))
@@ -237,3 +237,7 @@ def _no_rule(node: Node, row: Row) -> NotApplicable:
         "hold squares, quadratic forms, the 1-, 2- and ∞-norms, abs, pos, maximum, minimum, "
         "huber, logistic and entr. The program can still be solved as it stands."
     )
+
+
+def _has_entries(row: Row) -> bool:
+    return all(side.size for side in arguments(row.item))

@@ -4,17 +4,19 @@ The slope is the multiplier of Xᵀc, and the intercept is that of Σc, where c 
 vector of coefficients.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import cvxpy as cp
 import numpy as np
 
+from formulations.core.cvxpy_api import Objective
 from formulations.core.inputs import Array
 from formulations.core.model import Dual
-from formulations.core.rows import Row
-from formulations.core.trees import Node
-from formulations.derive.dual.forms import Condition, Form, Image, Term, Unknown
+from formulations.core.rows import Row, Statement
+from formulations.core.trees import Node, terms
+from formulations.derive.dual.conjugates import ONE
+from formulations.derive.dual.forms import Call, Condition, Form, Image, Term, Unknown
 from formulations.derive.dual.lagrangian import Lagrangian, Product
 from formulations.derive.dual.simplify import System
 from formulations.derive.dual.writing import Writer, as_factor
@@ -35,17 +37,43 @@ class DerivedDual(Dual):
         What the intercept multiplies. That is Σc, unless a row used b other than through f.
     unrelated : tuple
         The items of the rows that owe nothing to the intercept, even if they act along Σc.
+    objective, offset
+        The objective as it was derived, and what its linear terms add to the intercept.
     """
 
     total: cp.Expression
     unrelated: tuple[Node, ...]
+    objective: Node
+    offset: cp.Expression
+
+    @property
+    def is_offset(self) -> bool:
+        return bool(self.offset.parameters() or np.any(self.offset.value))
+
+
+def linear_coefficient(form: Form, unknown: Unknown) -> Form:
+    """The constant that multiplies an unknown in those terms of a scalar form that hold no atom."""
+
+    def linear(form: Form) -> Form:
+        kept = [term for term in form.terms if not isinstance(term.core, Call)]
+        inner = (
+            replace(term, core=replace(term.core, argument=linear(term.core.argument)))
+            if isinstance(term.core, Image)
+            else term
+            for term in kept
+        )
+        return Form.of(form.shape, inner)
+
+    variable = cp.Variable(unknown.shape)
+    tree = Writer({unknown: variable})(linear(form).part_in(unknown))
+    return _pulled_back(ONE, tree, unknown.row).coefficients.get(variable, Form(unknown.shape))
 
 
 def recover(
-    system: System, lagrangian: Lagrangian, model: Dual, objective: Row
+    system: System, lagrangian: Lagrangian, model: Dual, program: Statement
 ) -> tuple[Unknown, Unknown]:
     """Change the unknowns of the system so that the slope and the intercept are among them."""
-    c = model.coefficients
+    c, objective = model.coefficients, program.rows[0]
     w = Unknown((model.X.shape[1], *c.shape[1:]), objective, role="slope")
     b = Unknown(c.shape[1:], objective, role="intercept")
     slope, scale = _slope(lagrangian, model, objective)
@@ -56,6 +84,11 @@ def recover(
     total = model.total if isinstance(model, DerivedDual) else c
     direction = _pulled_back(b.form.times(scale), total, objective).coefficients
     along = _along(system, others, direction, b)
+    for row in program.rows:
+        if isinstance(model, DerivedDual) and row.item is model.objective:
+            along += Form(b.shape, (Term.of(model.offset),) if model.is_offset else ())
+        elif id(row.item) not in unrelated and not b.shape:
+            along += _tilt(row, program.sense, direction, b)
     _define(system, w, slope)
     if along.terms:
         _define(system, b, along)
@@ -110,6 +143,20 @@ def _along(
             for equation, old, new in zip(equations, actual, wanted, strict=True):
                 system.restate(equation, equation.form - old + new.times(k), is_equation=True)
     return total
+
+
+def _tilt(row: Row, sense: int, direction: dict[cp.Variable, Form], b: Unknown) -> Form:
+    """What the linear terms of an objective or a penalty add to b, by acting in its direction."""
+    if isinstance(row.item, cp.Constraint):
+        return Form()
+    stated = sense * row.item.expr if isinstance(row.item, Objective) else row.item
+    found = []
+    for factor, node in terms(stated)[0]:
+        if node.is_affine():
+            own = _pulled_back(b.form, factor * node, row).coefficients
+            if own.keys() == direction.keys():
+                found.append(_ratio([(own[x], direction[x]) for x in own], b))
+    return Form.of((), filter(None, found))
 
 
 def _define(system: System, new: Unknown, value: Form) -> None:

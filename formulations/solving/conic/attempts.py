@@ -181,7 +181,7 @@ def _corrected(problem: Standard, conditioned: Conditioned, point: Proposal, job
 def _is_outweighed(problem: Standard, point: Proposal) -> bool:
     """Whether the linear terms of the objective hide its squares from a solver."""
     x = point.x
-    return bool(x @ (problem.P @ x) < OUTWEIGHED * np.abs(problem.c) @ np.abs(x))
+    return bool(x @ problem.curving(x) < OUTWEIGHED * np.abs(problem.c) @ np.abs(x))
 
 
 def _beyond_leading_multipliers(

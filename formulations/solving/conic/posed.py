@@ -74,13 +74,19 @@ def solve_posed(problem: Standard, job: Job, gap: float = DEFAULT_GAP) -> Answer
         except MemoryError:
             raise
         except Exception as error:
-            if job.options and isinstance(error, TypeError | ValueError | KeyError):
-                raise TypeError(f"{name} does not take the settings given: {error}") from None
-            raise NotCertified(f"{name} failed: {error}.") from None
+            raise failure(job, error) from None
         with suppress(ValueError):  # A solver that failed leaves nothing to unpack.
             posed.unpack(found)
     values = None if x.value is None else np.asarray(x.value)
     return Answer(values, _multipliers(blocks), found.status, found.opt_val)
+
+
+def failure(job: Job, error: BaseException) -> Exception:
+    """What to raise for a solver's own error."""
+    if job.options and isinstance(error, TypeError | ValueError | KeyError):
+        return TypeError(f"{job.running} does not take the settings {job.options}: {error}")
+    given = f" with the settings {job.options}" * bool(job.options)
+    return NotCertified(f"{job.running} failed{given}: {error}.")
 
 
 def _blocks(problem: Standard, x: cp.Variable) -> Iterator[tuple[cp.Constraint, sp.csr_array]]:

@@ -23,8 +23,8 @@ from formulations.core.limits import DEFAULT_TIME_LIMIT, MAX_ENTRIES, Job
 from formulations.derive.cones import Cones
 from formulations.derive.conic_dual import ConicDual
 from formulations.derive.standard import Standard, sparse
-from formulations.errors import FormulationError, NotCertified, UnsupportedSolver
-from formulations.solving.conic.posed import root, solve_posed
+from formulations.errors import FormulationError, UnsupportedSolver
+from formulations.solving.conic.posed import failure, root, solve_posed
 
 # Interior-point methods run to here, a little short of what float64 lets them reach.
 INTERIOR_TOLERANCE = 1e-10
@@ -71,7 +71,7 @@ def _clarabel(clarabel: ModuleType, problem: Standard, job: Job, thorough: bool)
     chosen |= dict.fromkeys(["tol_infeas_abs", "tol_infeas_rel"], INFEASIBILITY_TOLERANCE)
     for name, value in (chosen | job.options).items():
         if not hasattr(settings, name):
-            raise TypeError(f"Clarabel has no setting {name!r}.")
+            raise TypeError(f"it has no setting {name!r}")
         setattr(settings, name, value)
     P = problem.P if problem.is_separable else sp.triu(problem.P)
     dims = problem.cones
@@ -165,7 +165,7 @@ def _through_cvxpy(problem: Standard, job: Job) -> Ending:
     x, z, status, _ = solve_posed(problem, job)
     if x is None:
         return np.zeros(len(problem.c)), np.zeros(len(problem.b)) if z is None else z, status
-    gradient = problem.P @ x + problem.c
+    gradient = problem.curving(x) + problem.c
     if (
         z is None
         or np.abs(gradient + problem.adjoint(z)).max() > UNBALANCED * np.abs(gradient).max()
@@ -253,10 +253,10 @@ def run_solver(problem: Standard, job: Job, thorough: bool = False) -> Proposal:
                 if name in _SOLVERS
                 else _through_cvxpy(given, job)
             )
-        except (FormulationError, TypeError, MemoryError, KeyboardInterrupt, SystemExit):
+        except (FormulationError, MemoryError, KeyboardInterrupt, SystemExit):
             raise
         except BaseException as error:  # A panic in Clarabel is no ordinary exception.
-            raise NotCertified(f"{name} failed: {error}.") from None
+            raise (failure(job, error) if name in _SOLVERS else error) from None
     x, z = _finite(x), np.zeros(len(stated.b))
     z[rows] = _finite(some)[: len(rows)]
     x, z = dual.restore(x, z) if dual else (x, z)
