@@ -11,7 +11,7 @@ from formulations.certificate.residuals import residuals
 from formulations.core.inputs import Array
 from formulations.errors import NotApplicable
 from formulations.fitted import Fitted, S
-from formulations.margins.reading import SAME_LEVEL
+from formulations.margins.declared import SAME_LEVEL
 from formulations.printing.notation import printable
 
 # An inequality with less relative room than this is active.

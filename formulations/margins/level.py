@@ -7,7 +7,7 @@ import numpy as np
 from formulations.core.inputs import Array
 from formulations.derive.forms import Forms
 from formulations.derive.hinges import Hinges
-from formulations.margins.intercept import SAME_LEVEL
+from formulations.margins.declared import SAME_LEVEL
 
 
 class Level(NamedTuple):

@@ -20,7 +20,8 @@ from formulations.derive.forms import Forms
 from formulations.derive.hinges import multiple_of
 from formulations.errors import NotApplicable
 from formulations.kernels.decision import Decision
-from formulations.margins.intercept import SAME_LEVEL, intercept_shift
+from formulations.margins.declared import SAME_LEVEL
+from formulations.margins.intercept import intercept_shift
 from formulations.margins.level import Level, margin_level
 from formulations.solving.completion import NO_SLACK
 

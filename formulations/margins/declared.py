@@ -1,0 +1,123 @@
+"""Whether the function that a primal's rows have fitted is the one that it declares."""
+
+import numpy as np
+
+from formulations.core.cvxpy_api import MulExpression
+from formulations.core.inputs import Array
+from formulations.core.model import Primal
+from formulations.core.trees import walk
+from formulations.derive.forms import Forms
+from formulations.derive.hinges import multiple_of
+from formulations.derive.recognition import has_moved_columns
+from formulations.errors import NotApplicable
+
+# Values of f that differ by less than this share of their size are the same.
+SAME_LEVEL = 1e-7
+
+
+def require_declared_function(forms: Forms, model: Primal, x: Array, z: Array) -> None:
+    """Raise `NotApplicable` unless the optimum x, with its multipliers z, has fitted f."""
+    _require_tied_slope(forms, model)
+    _require_own_columns(forms, model)
+    _require_intercept_as_in_f(forms, model, z)
+    _refuse_stand_ins(forms, model, x, z)
+
+
+def _require_tied_slope(forms: Forms, model: Primal) -> None:
+    """Refuse a primal whose rows leave its slope out of what they fit."""
+    problem, A = forms.problem, forms.problem.A
+    end = problem.slope[-1] + 1  # The scores come first, and then the slope.
+    is_tied = problem.column_counts[: problem.scores].any() or problem.c[:end].any()
+    if not is_tied and problem.row_counts[A.row[A.col < end]].max(initial=0) <= 1:
+        others = [v for v in forms.convex.variables if v is not model.slope]
+        if others:
+            raise NotApplicable(
+                f"No row ties {model.slope.name()} to the data or to the other variables, so the "
+                "program says nothing about its decision function. Write the rows in terms of f."
+            )
+
+
+def _require_own_columns(forms: Forms, model: Primal) -> None:
+    """Refuse rows that fit the slope only to a centred or rescaled copy of X."""
+    if forms.reads_f.any():
+        return
+    for row in forms.convex.rows:
+        products = (node.args for node in walk([row.item]) if type(node) is MulExpression)
+        tables = (left for left, right in products if right is model.slope and left.is_constant())
+        if any(has_moved_columns(table.value, model.X.array) for table in tables):
+            raise NotApplicable(
+                f"The row {row.title} holds a centred or rescaled copy of X, so f is not the "
+                "function that was fitted. Pass that copy to the builder as X."
+            )
+
+
+def _require_intercept_as_in_f(forms: Forms, model: Primal, z: Array) -> None:
+    """Refuse rows that fit another function of the same variables, such as x·w - b.
+
+    A row holds the score of the centre only if its scores and intercept do not combine as in f.
+    """
+    problem, A, count = forms.problem, forms.problem.A, forms.data.y.size
+    centre = problem.scores - 1 - np.arange(len(problem.intercept))
+    if not problem.column_counts[centre].any():
+        return
+    has_centre, has_intercept, has_score = (
+        np.bincount(A.row, marked, len(z)) > 0
+        for marked in (np.isin(A.col, centre), np.isin(A.col, problem.intercept), A.col < count)
+    )
+    is_pulling = has_score & (np.abs(z) >= SAME_LEVEL * np.abs(z[has_score]).max(initial=0))
+    if (unlike := is_pulling & has_centre & has_intercept).any():
+        b, w = model.intercept.name(), model.slope.name()
+        raise NotApplicable(
+            f"The row {forms.compiled.titles_of(unlike)} holds {b} otherwise than as {b} + x·{w}, "
+            "so f is not the function that was fitted. Write the rows in terms of f."
+        )
+
+
+def _refuse_stand_ins(forms: Forms, model: Primal, x: Array, z: Array) -> None:
+    """Refuse a variable that does the work of the slope or intercept, though rows use those too."""
+    problem, A, count = forms.compiled.problem, forms.compiled.problem.A, forms.data.y.size
+    declared = model.slope, model.intercept, model.length
+    columns = {
+        variable: at
+        for variable, at in forms.compiled.columns.items()
+        if variable.size in (model.slope.size, model.intercept.size)
+        and not any(variable is own for own in declared)
+    }
+    if not columns:
+        return
+    is_idle = np.abs(x[:count]).max(initial=0) <= SAME_LEVEL * np.abs(x).max()
+    x, z = forms.as_compiled(x, z)
+    for variable, at in columns.items():
+        holds = np.bincount(A.row, np.isin(A.col, at), len(problem.b)) > 0
+        is_apart = not holds[A.row[A.col <= problem.slope[-1]]].any()
+        is_fitted = (
+            holds.sum() >= forms.data.n and np.abs(x[at]).max() > SAME_LEVEL * np.abs(x).max()
+        )
+        if (is_idle and is_apart and is_fitted) or _adds_to_f(forms, model, at, holds, z):
+            raise NotApplicable(
+                f"In the row {forms.compiled.titles_of(holds)}, the variable {variable.name()!r} "
+                f"stands in for {model.slope.name()} or {model.intercept.name()}. So f is not the "
+                "function that was fitted. Write the rows in terms of f."
+            )
+
+
+def _adds_to_f(forms: Forms, model: Primal, at: Array, holds: Array, z: Array) -> bool:
+    """Whether these columns add a constant, or a product with X, to every score that is pulled on.
+
+    ``holds`` marks their rows.
+    """
+    problem, A, K = forms.compiled.problem, forms.compiled.problem.A, forms.problem.outputs
+    scored = np.flatnonzero(A.col < forms.data.y.size)
+    pulls = np.abs(z[A.row[scored]] * A.data[scored])
+    is_shared = holds[A.row[scored]]
+    if not is_shared.any() or (pulls[~is_shared] > SAME_LEVEL * pulls.max()).any():
+        return False
+    probe = np.zeros(len(problem.c))
+    probe[at] = np.sqrt(2 + np.arange(len(at)))  # Any values that are unlikely to cancel will do.
+    patterns = [np.tile(probe[at], forms.data.n)] if len(at) == K else []
+    if len(at) == model.slope.size and model.X.kernel is None:
+        patterns.append(np.ravel(model.X.array @ probe[at].reshape(-1, K, order="F")))
+    rows, scores, factors = (part[scored[is_shared]] for part in (A.row, A.col, A.data))
+    added = problem.times(probe)
+    like = (np.bincount(rows, factors * pattern[scores], len(added)) for pattern in patterns)
+    return any(multiple_of(added[rows], each[rows]) for each in like)
