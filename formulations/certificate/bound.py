@@ -90,10 +90,10 @@ class _Examination:
         if proposal.fixed is not None:
             residual[np.intersect1d(proposal.fixed, problem.discrete)] = 0
         excess = _beyond(self.slack - problem.cones.nearest(self.slack), self.rounding)
-        unbalanced = np.flatnonzero(residual)
+        unbalanced = np.flatnonzero(residual != 0)
         is_curved = problem.curvature[unbalanced] > 0
         flat, curved = unbalanced[~is_curved], unbalanced[is_curved]
-        violated = np.flatnonzero(excess)
+        violated = np.flatnonzero(excess != 0)
         size = self._sizes(flat[residual[flat] > CLEAR * others.rounding[flat]], excess, violated)
 
         violation, fine_violation = self._violations(excess, violated, size)

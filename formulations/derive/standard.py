@@ -274,7 +274,7 @@ class Standard:
             move[output:centre:K], move[intercept] = 1, -1
             left, costs = self.times(move), np.append(self.c[output:centre:K], -self.c[intercept])
             cost = snapped(costs.sum(), ROUNDING * np.log2(len(costs)) * np.abs(costs).sum())
-            if (rows := np.flatnonzero(left)).size:
+            if (rows := np.flatnonzero(left != 0)).size:
                 rounding = self.row_rounding * self.times(np.abs(move), of_sizes=True)
                 rows = rows[np.abs(left[rows]) > rounding[rows]]
             if rows.size or cost:

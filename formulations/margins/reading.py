@@ -18,6 +18,7 @@ from formulations.core.trees import is_sum_of_sizes, terms
 from formulations.derive.convexify import maximised
 from formulations.derive.forms import Forms
 from formulations.derive.hinges import multiple_of
+from formulations.derive.standard import LONG_SUM
 from formulations.errors import NotApplicable
 from formulations.kernels.decision import Decision
 from formulations.margins.declared import SAME_LEVEL
@@ -241,7 +242,9 @@ class Reading:
         """Whether a row with a multiplier asks for more of a slack per unit of f than its hinge."""
         hinges, A, reads_f = self.forms.hinges, self.problem.A, self.forms.reads_f
         assert hinges is not None
-        if np.count_nonzero(reads_f) == len(hinges.row):
+        further = reads_f & (self.problem.row_counts <= LONG_SUM)
+        further[hinges.row] = False
+        if not further.any():
             return False
         stretch = np.zeros(len(self.x))
         stretch[hinges.slack[hinges.is_soft]] = hinges.stretch[hinges.is_soft]

@@ -52,7 +52,8 @@ def completed(hinges: Hinges, point: Proposal) -> Proposal:
     point = replace(point, x=x, origin=origin, z=z, held=held)
 
     values = point.values.copy()
-    values[columns[is_unpaid]] = hinges.rest[columns[is_unpaid]]
+    resting = columns[np.flatnonzero(is_unpaid)]
+    values[resting] = hinges.rest[resting]
     values[: problem.scores] = values[problem.slope] = np.nan
     for bounds in problem.bounds:
         at = np.flatnonzero(values == bounds.value)

@@ -186,10 +186,8 @@ def solve_merged(forms: Forms, space: Columns, job: Job) -> Proposal:
         noise = 4 * np.finfo(float).eps * (unit if point.origin is None else np.abs(fine).max())
         tolerance = EITHER_SIDE * min(unit, np.ptp(point.x[: hinges.n])) + noise
         inside, outside = live & (shortfall > tolerance), live & (shortfall < -tolerance)
-        sides = (
-            np.bincount(groups[side], minlength=groups.max() + 1) for side in (inside, outside)
-        )
-        if not (straddling := np.logical_and(*sides)).any():
+        straddling = (np.bincount(groups, inside) > 0) & (np.bincount(groups, outside) > 0)
+        if not straddling.any():
             # An interval of intercepts ends at single hinges, so those must stand apart.
             fine = shortfall if point.origin is None else fine
             ends = _ends(hinges.sign, inside, outside, fine) if merging.is_tied else np.arange(0)
