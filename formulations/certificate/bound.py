@@ -231,7 +231,8 @@ class _Examination:
             others.rounding[:] += problem.column_rounding * (abs(problem.P) @ self.size)
         if isinstance(self.space, Span):  # Its gradient is an expansion too, and needs a length.
             left = snapped(*slope).reshape(self.proposal.slope.shape, order="F")
-            slope = Sum(np.array([self.space.squared_norm(left) ** 0.5]), np.zeros(1))
+            unseen = EPSILON * np.sum((left.T * self.space.lengths) ** 2)  # K's rounding hides it.
+            slope = Sum(np.sqrt([self.space.squared_norm(left) + unseen]), np.zeros(1))
         return others, slope
 
     # The slope

@@ -78,7 +78,8 @@ class Units:
         variation = (np.abs(x[problem.slope]) * problem.spread).max(initial=0)
         level = np.abs(point.x[problem.intercept]).max(initial=0)
         if 0 < variation < NEARLY_FLAT**2 * level:  # Solve for the departure from a constant f.
-            origin, scale = x.copy(), scale * variation / level
+            # A small entry of the origin would be rounded away in its rows, so none is kept.
+            origin, scale = snapped(x, NEARLY_FLAT * scale), scale * variation / level
             origin[problem.slope], scale[problem.slope] = 0, np.abs(x[problem.slope]).max()
             return Frame(scale, origin, is_close=True)
         x = x if origin is None else x - origin
