@@ -54,9 +54,12 @@ def with_scores(problem: Standard, proposal: Proposal) -> Proposal:
     """The proposal with scores that are computed here from its slope, whatever it said of them."""
     if (space := proposal.space) is None:
         return proposal
-    x, slope = proposal.x.copy(), proposal.slope
-    x[: problem.scores] = space.scores(slope)
-    x[problem.slope] = space.squared_norm(slope) ** 0.5 if problem.only_norm else slope.ravel("F")
+    x, slope, scores = proposal.x, proposal.slope, space.scores(proposal.slope)
+    entries = space.squared_norm(slope) ** 0.5 if problem.only_norm else slope.ravel("F")
+    if (x[problem.slope] == entries).all() and np.array_equal(x[: problem.scores], scores):
+        return proposal
+    x = x.copy()
+    x[: problem.scores], x[problem.slope] = scores, entries
     return replace(proposal, x=x)
 
 

@@ -102,10 +102,10 @@ def _of_expansion(form: CompiledDual, x: Array, z: Array) -> list[Line]:
 
 def _owners(form: Compiled) -> Array:
     """For each column, the name of the first row that holds it, or else of the objective."""
-    owners = np.full(form.width, form.program.rows[0].name, object)
+    owners, A = np.full(form.width, form.program.rows[0].name, object), form.problem.A.tocsr()
     for segment in reversed(form.segments):
         if segment.owner:
-            owners[segment.excess.entries.columns] = segment.owner
+            owners[A[segment.rows].indices] = segment.owner
     return owners
 
 

@@ -179,6 +179,8 @@ class CompiledDual(Compiled):
         a, or None if no row reads the data in the program's own way.
     forms : list
         The quadratic forms in the rows that equal ‖g‖².
+    linear_terms : list of Affine
+        Each affine term of the objective, as it is minimised.
     """
 
     def begin(self) -> None:
@@ -271,13 +273,11 @@ class CompiledDual(Compiled):
             centre = Affine(np.zeros(self.outputs), {})
             ties = stack([self.expansion.taken(by_row), centre, Affine.of(self.slope) * -1.0])
             self.segments.insert(0, Segment("zero", ties, ""))
+        found, sense = terms(self.program.goal.expr)[0], self.program.sense
+        self.linear_terms = [
+            self.value(node) * (sense * k) for k, node in found if node.is_affine()
+        ]
         return self.standard()
-
-    def linear_terms(self) -> list[Affine]:
-        """Each affine term of the objective, as it is minimised."""
-        found = terms(self.program.goal.expr)[0]
-        sense = self.program.sense
-        return [self.value(node) * (sense * factor) for factor, node in found if node.is_affine()]
 
 
 def compiled(program: Statement) -> CompiledPrimal | CompiledDual:

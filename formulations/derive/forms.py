@@ -150,7 +150,7 @@ class Crossing:
                 kept[pure[1:]], factors[pure[0]] = False, 1 / multiples[pure[0]]
                 balances.append(pure[0])
             if K == 1:
-                for term in dual.linear_terms():
+                for term in dual.linear_terms:
                     slope = np.bincount(term.entries.columns, term.entries.values, len(total))
                     self.tilt += multiple_of(slope, total) or 0.0
 

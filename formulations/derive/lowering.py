@@ -281,9 +281,16 @@ class Lowering:
         values, _, columns = self._linear.entries
         c = np.bincount(columns, values, self.width).astype(float, copy=False)
         numbers = P, c, A, np.negative(b, out=b), self._cones(), self._linear.constant[0]
+        self._forget()
         return Standard(
             *numbers, integers=np.concatenate(self.whole_numbers), counts=tuple(self.counts)
         )
+
+    def _forget(self) -> None:
+        """Free the coefficients that the matrices now hold. They take more room than those."""
+        self._known, self._linear = {}, Affine(np.zeros(1), {})
+        for segment in self.segments:
+            segment.excess = Affine(np.broadcast_to(0.0, segment.excess.size), {})
 
     def _cones(self) -> Cones:
         def rows(kind: Kind) -> int:

@@ -173,12 +173,14 @@ class Standard:
             chosen = entries[side * A.data[entries] > 0]
             rows, columns, coefficients = A.row[chosen], A.col[chosen], A.data[chosen]
             values, width = self.b[rows] / coefficients, len(self.c)
-            bounds = Bounds(np.full(width, -1), np.zeros(width), np.full(width, side * np.inf))
+            none = (np.broadcast_to(absent, width) for absent in (-1, 0.0, side * np.inf))
+            if not rows.size:
+                found.append(Bounds(*none))
+                continue
+            bounds = Bounds(*map(np.array, none))
             bounds.row[columns] = rows
             order: Array | slice = slice(None)
-            if (
-                bounds.row[columns] != rows
-            ).any():  # Of several bounds, the last one written stays.
+            if (bounds.row[columns] != rows).any():  # Of several, the last one written stays.
                 order = np.argsort(-side * values, kind="stable")
             for target, source in zip(bounds, (rows, coefficients, values), strict=True):
                 target[columns[order]] = source[order]

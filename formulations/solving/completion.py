@@ -28,7 +28,7 @@ def completed(hinges: Hinges, point: Proposal) -> Proposal:
     """The proposal with the least slack, and with multipliers for each variable at a bound."""
     problem = hinges.problem
     point = with_scores(problem, point)
-    x, origin, (coarse, fine) = point.x, point.origin, shortfalls(hinges, point)
+    x, origin, (coarse, fine) = point.x.copy(), point.origin, shortfalls(hinges, point)
     z, held = point.z.copy(), None if point.held is None else point.held.copy()
     curving = problem.curving(point.values)
     parts = [(z, curving + problem.c)] if held is None else [(z, curving), (held, problem.c)]

@@ -13,6 +13,8 @@ from formulations.derive.standard import Standard, sparse
 FAR_SLACK = 1e4
 # An objective below this share of its leading term is zero, and is no unit to measure in.
 LEAST_OBJECTIVE = 1e-30
+# A smaller size is a solver's stand-in for zero, and dividing by it could overflow.
+LEAST_SIZE = 1e-250
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ class Conditioned:
 
 def _power_of_two(sizes: Array) -> Array:
     """The nearest powers of two, by which scaling is exact; 1 for sizes that say nothing."""
-    return np.exp2(np.round(np.log2(np.where((sizes > 0) & (sizes < np.inf), sizes, 1.0))))
+    return np.exp2(np.round(np.log2(np.where((sizes > LEAST_SIZE) & (sizes < np.inf), sizes, 1.0))))
 
 
 def _row_sizes(problem: Standard, scale: Array) -> Array:
