@@ -11,6 +11,7 @@ import cvxpy as cp
 from formulations.core.constants import constants
 from formulations.core.limits import Job, OutOfTime
 from formulations.core.rows import Statement
+from formulations.core.threads import single_threaded_blas
 from formulations.core.trees import rewrite, swapping
 from formulations.derive.dual.recovery import DerivedDual
 from formulations.derive.duality import other_side
@@ -29,12 +30,13 @@ def solved(program: S, job: Job) -> Solution[S]:
     parameters = Parameters()
     if changing := [leaf for leaf in constants(program) if isinstance(leaf, cp.Parameter)]:
         program = program.rewritten(swapping((p, rewrite(p, parameters)) for p in changing))
-    forms = Forms(program)
-    if "forms" in job.memory:
-        forms.follow(job.memory["forms"])
-    job.memory["forms"] = forms
-
-    causes.require_bounded_margin(forms)
+    # A long dot product would wake BLAS's threads, which then spin and slow the kernel's own.
+    with single_threaded_blas():
+        forms = Forms(program)
+        if "forms" in job.memory:
+            forms.follow(job.memory["forms"])
+        job.memory["forms"] = forms
+        causes.require_bounded_margin(forms)
     try:
         proposal, certificate, point = Plan(forms, job).certified()
     except OutOfTime:
@@ -44,7 +46,9 @@ def solved(program: S, job: Job) -> Solution[S]:
     causes.require_finite_margin(forms, proposal)
 
     reading = Reading(forms, proposal, point, certificate.covers_norm)
-    quantities = reading.quantities()
+    with single_threaded_blas():
+        quantities = reading.quantities()
+        size = 0.0 if forms.scaling else forms.problem.size(proposal.values)
     # Only the derivation knows which terms of a dual came from the intercept, so ask its primal.
     is_unclear = not reading.is_balance_alone or certificate.distance is None
     if isinstance(program.model, DerivedDual) and (is_unclear or program.model.is_offset):
@@ -58,6 +62,5 @@ def solved(program: S, job: Job) -> Solution[S]:
     if (scaling := forms.scaling) and scaling.norm and scaling.norm.name not in duals:
         # That row became the objective, so give its multiplier in the printed program.
         duals[scaling.norm.name] = point.values[scaling.M] / (scaling.degree * scaling.level)
-    size = 0.0 if forms.scaling else forms.problem.size(proposal.values)
     kept = point, quantities, duals, parameters, tuple(job.trace), size, x, z
     return Solution(program, certificate, proposal.method, *kept)

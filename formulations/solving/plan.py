@@ -19,6 +19,7 @@ from formulations.certificate.results import Certificate, Proposal
 from formulations.core.inputs import read_number
 from formulations.core.limits import DEFAULT_TIME_LIMIT, Abandoned, Job, OutOfTime
 from formulations.core.symbols import stacked
+from formulations.core.threads import single_threaded_blas
 from formulations.derive.forms import Forms
 from formulations.errors import FormulationError, NotCertified, TooLarge
 from formulations.kernels.features import Factor, gram, monomial_count
@@ -128,8 +129,10 @@ class Plan:
                 if (method := next(methods, None)) is None:
                     break
                 for reading in self._in_the_span(method()):
-                    candidate = with_scores(self.forms.problem, reading)
-                    certificate, point = certify(self.forms, candidate)
+                    is_tiled = isinstance(reading.space, Span)  # It has threads of its own.
+                    with single_threaded_blas() if is_tiled else nullcontext():
+                        candidate = with_scores(self.forms.problem, reading)
+                        certificate, point = certify(self.forms, candidate)
                     if certificate.passed:
                         return (
                             candidate,

@@ -8,7 +8,6 @@ import numpy as np
 from formulations.certificate.results import TOLERANCE
 from formulations.core.inputs import Array
 from formulations.core.limits import Job
-from formulations.core.threads import single_threaded_blas
 from formulations.errors import NotCertified
 from formulations.kernels.products import KernelMatrix
 from formulations.solving.kernel.examples import Examples
@@ -110,8 +109,7 @@ class Decomposition:
         self.needed = np.inf
         near = self.cost / NEAR <= cost <= self.cost * NEAR
         try:
-            with single_threaded_blas():
-                self._converge(*(self._from_last(cost) if near else self._from_model(cost)))
+            self._converge(*(self._from_last(cost) if near else self._from_model(cost)))
         except np.linalg.LinAlgError as error:
             raise NotCertified(str(error)) from None
         self.cost = cost

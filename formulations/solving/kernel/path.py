@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from formulations.certificate.results import Proposal
 from formulations.core.inputs import Array
 from formulations.core.limits import Abandoned, Job, require_room
+from formulations.core.threads import single_threaded_blas
 from formulations.derive.cones import Cones
 from formulations.derive.conic_dual import ConicDual
 from formulations.derive.forms import Forms
@@ -61,6 +62,7 @@ def can_decompose(forms: Forms) -> bool:
     )
 
 
+@single_threaded_blas()
 def solve_by_decomposition(forms: Forms, space: Space, job: Job) -> Proposal:
     """The optimum of the hinges and their price or budget. Any other row is taken to be idle."""
     separable, problem = forms.separable, forms.problem
