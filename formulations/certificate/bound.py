@@ -110,7 +110,8 @@ class _Examination:
         gap, values = slackness + rest + of_slope, proposal.values
         is_estimated = estimate > 0 or (of_slope > 0 and not self._slope_curvature.all())
         basis = CHECKED + ESTIMATED * bool(is_estimated)
-        relative = float(gap / max(whole.size(values), TINY)) if gap else 0.0
+        size_at_point = whole.size(values)
+        relative = float(gap / max(size_at_point, TINY)) if gap else 0.0
         found = Certificate(float(violation), relative, basis, None, whole.objective(values) - gap)
 
         if self.space is not None and (slackness or violated.size):
@@ -120,6 +121,8 @@ class _Examination:
             slackness = self._complementarity(rounding := self._rounding(self._terms_at(inflated)))
             excess = _beyond(excess, rounding)
         distance = self._distance(slackness + rest, of_slope, slope.rounding, fine_violation)
+        if distance is not None and not (size_at_point or self._slope.any()):
+            found = replace(found, gap=distance**2)  # An optimum of zero has only w's scale.
         if (
             isinstance(self.space, Span)
             and self._kernel_blur > SLOPE_TOLERANCE / 2

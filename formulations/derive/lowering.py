@@ -64,6 +64,7 @@ class Lowering:
         self.centred: set[int] = set()
         self.slope_key = -1
         self._known: dict[int, tuple[cp.Expression, Affine]] = {}
+        self._norms: dict[tuple[object, ...], Affine] = {}
         self._pending: dict[int, cp.Expression] = {}
         self._linear = Affine(np.zeros(1), {})
         self._quadratic: list[Block] = []
@@ -117,6 +118,12 @@ class Lowering:
             key = FIRST_SQUARE + sum(square.size for square in self._pending.values())
             self._pending[key] = node
             return Affine.of(key + np.arange(node.size))
+        if isinstance(node, api.Pnorm | cp.norm1 | cp.norm_inf) and not node.shape:
+            # One variable stands for a norm, however many rows have written it out.
+            norm = type(node), getattr(node, "p", None), id(node.args[0])
+            if norm not in self._norms:
+                self._norms[norm] = self.alias(node, self._convex(node))
+            return self._norms[norm]
         return self.alias(node, self._convex(node))
 
     def _variable(self, variable: cp.Variable) -> Affine:
@@ -288,7 +295,7 @@ class Lowering:
 
     def _forget(self) -> None:
         """Free the coefficients that the matrices now hold. They take more room than those."""
-        self._known, self._linear = {}, Affine(np.zeros(1), {})
+        self._known, self._norms, self._linear = {}, {}, Affine(np.zeros(1), {})
         for segment in self.segments:
             segment.excess = Affine(np.broadcast_to(0.0, segment.excess.size), {})
 

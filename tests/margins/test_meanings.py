@@ -83,3 +83,29 @@ def test_a_row_on_entries_of_a_kernels_w_is_refused_by_name():
     p = fm.classifier(X, y, kernel=KERNELS["rbf"])
     with pytest.raises(fm.NotApplicable, match="'signs' reads single entries"):
         p.add("signs", p.w >= 0)
+
+
+def test_a_robust_margin_written_in_two_rows_has_the_same_units():
+    p = fm.classifier(X, y)
+
+    def loss(rows):
+        return cp.sum(cp.pos(1 + 0.1 * cp.norm(p.w) - margins(p)[rows]))
+
+    whole = p.penalize("loss", loss(slice(None))).solve()
+    halves = p.penalize("first", loss(slice(30))).penalize("rest", loss(slice(30, 60))).solve()
+    assert halves.edge == pytest.approx(1 + 0.1 * np.linalg.norm(halves.w))
+    assert halves.figures() == pytest.approx(whole.figures(), abs=1e-4)
+
+
+def test_fairness_to_groups_with_the_same_mean_changes_nothing():
+    x = [1, -1, -1, 5, 1, 0.5, -5, 0, -5, -4, 3.5, -5, 5, 4]
+    labels = [0, 1, 1, 1, 0, 0, 0, 0, 0, 0, 1, 0, 1, 1]
+    p = fm.svc(x, labels, cost=1, side={"group": np.arange(14) % 2})
+    assert edits.Fairness("group", 0.05)(p).solve().f == pytest.approx(p.solve().f)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_a_variable_margin_that_a_row_with_both_labels_closes_gives_zero(kernel):
+    p, rho = fm.classifier(np.r_[X[:1], X], np.r_[-y[0], y], kernel=KERNELS[kernel]), cp.Variable()
+    s = p.penalize("loss", cp.mean(cp.pos(rho - margins(p))) - 0.02 * rho).solve()
+    assert [s.objective, s[rho], *s.f] == pytest.approx(np.zeros(63), abs=1e-9)

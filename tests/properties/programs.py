@@ -102,7 +102,7 @@ class Example:
         if "squared" in self.kind:
             return True
         beyond = np.abs(p.y - f) - TUBE if "regressor" in self.kind else p.y * f - 1
-        rows = p.X[np.abs(beyond) < 1e-5]
+        rows = p.X[np.abs(beyond) < 1e-5] if np.abs(f).max() > 1e-9 else p.X  # ν can give ρ = 0.
         if self.edit or not len(rows):
             return not self.edit
         return np.linalg.eigvalsh(p.kernel(rows, rows) + 1)[0] > 1e-3

@@ -147,9 +147,12 @@ def _polished(problem: Standard, conditioned: Conditioned, raw: Proposal, job: J
 
     def judged(point: Proposal) -> Judged:
         points = [conditioned.restore(point)]
-        if 0 < np.abs(point.x[problem.slope]).max(initial=0) < NO_SLOPE:
-            points.insert(0, conditioned.restore(point))
-            points[0].x[problem.slope] = 0
+        if problem.slope.size and np.abs(point.x[problem.slope]).max() < NO_SLOPE:
+            flat = point.x.copy()
+            flat[problem.slope] = 0
+            for x in flat, snapped(point.x, NO_SLOPE):
+                if not np.array_equal(x, point.x):
+                    points.insert(0, conditioned.restore(replace(point, x=x)))
         return min(((each, examine(problem, each)) for each in points), key=_error)
 
     local, best = conditioned.problem, judged(raw)

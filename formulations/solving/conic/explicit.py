@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from formulations.certificate.results import Proposal
 from formulations.core.inputs import Array
 from formulations.core.limits import require_room
-from formulations.derive.standard import Block, Standard, joined, sparse
+from formulations.derive.standard import ROUNDING, Block, Standard, joined, snapped, sparse
 from formulations.kernels.spaces import Columns
 
 
@@ -99,6 +99,9 @@ class Explicit:
         else:
             shape = len(rows), source.scores // source.outputs
             block = space.pulled(sp.csr_array((A.data[scored], (at, points)), shape))
+            if not sp.issparse(block):  # A sum that has cancelled would set the scale of its row.
+                terms = np.bincount(at, np.abs(A.data[scored]) * (points < n), len(rows))
+                block = snapped(block, ROUNDING * np.outer(terms, space.spread))
         within, columns = block.nonzero()
         values = block[within, columns] if len(within) else np.zeros(0)
         return Block(values, rows[within], columns + np.intp(output * space.width))
