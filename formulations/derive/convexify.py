@@ -225,7 +225,10 @@ def _first_guess_that_works(program: S, model: Primal, M: cp.Variable) -> tuple[
     }
     own[M] = cp.Constant(1.0)
     free = [v for v in program.variables if v not in own and _is_continuous(v)]
-    choices = [(False, True) if v.size == program.data.n else (True, False) for v in free]
+    company = (row.item.variables() for row in program.rows)
+    linked = {v for variables in company if len(variables) > 1 for v in variables}
+    seldom = [v.size == program.data.n or v not in linked for v in free]
+    choices = [(not is_seldom, is_seldom) for is_seldom in seldom]
     refusals = []
     for choice in islice(product(*choices), MAX_GUESSES):
         scaled = [v for v, scales in zip(free, choice, strict=True) if scales]

@@ -100,7 +100,7 @@ class Example:
         """Whether the rows at a kink of the loss are affinely independent, with no edit's row."""
         p = self.program
         if "squared" in self.kind:
-            return True
+            return not self.edit
         beyond = np.abs(p.y - f) - TUBE if "regressor" in self.kind else p.y * f - 1
         rows = p.X[np.abs(beyond) < 1e-5] if np.abs(f).max() > 1e-9 else p.X  # ν can give ρ = 0.
         if self.edit or not len(rows):

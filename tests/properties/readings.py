@@ -50,6 +50,8 @@ def reading(solution, example):
         del read["errors"]
     if read["alpha"] is not REFUSED and not example.has_one_alpha(f):
         alpha = read.pop("alpha")
+        if read["M"] is REFUSED and read["support"] is not REFUSED:
+            del read["support"]  # Without a margin, it is where α is not zero.
         if not example.edit:
             read["expansion"] = example.program.kernel(X, X) @ (alpha * example.signs)
         if not example.has_price and read["cost"] is not REFUSED:

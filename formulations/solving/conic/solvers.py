@@ -40,6 +40,8 @@ LONG_SOLVE = 50_000
 TOUCHING = 1e-6
 # Multipliers that leave this share of the gradient are wrong. SCIP's omit the bounds on variables.
 UNBALANCED = 1e-2
+# OSQP cuts bounds off here, and prints an error if a pair of them then cross.
+OSQP_INFINITY = 1e30
 # ECOS is given at most this many iterations.
 ECOS_ITERATIONS = 100
 # The exit flag by which ECOS reports Ctrl-C.
@@ -107,10 +109,11 @@ def _osqp(osqp: ModuleType, problem: Standard, job: Job, thorough: bool) -> Endi
     chosen = {"verbose": False, "polishing": False, "time_limit": job.remaining()}
     chosen |= {"eps_abs": tolerance, "eps_rel": tolerance, "max_iter": iterations}
     chosen |= dict.fromkeys(["eps_prim_inf", "eps_dual_inf"], INFEASIBILITY_TOLERANCE)
-    lower = np.where(np.arange(len(problem.b)) < problem.cones.zero, problem.b, -np.inf)
+    upper = np.clip(problem.b, -OSQP_INFINITY, OSQP_INFINITY)
+    lower = np.where(np.arange(len(upper)) < problem.cones.zero, upper, -np.inf)
     solver = osqp.OSQP()
     P, A = _csc(sp.triu(problem.P)), _csc(problem.A)
-    solver.setup(P, problem.c, A, lower, problem.b, **(chosen | job.options))
+    solver.setup(P, problem.c, A, lower, upper, **(chosen | job.options))
     result = solver.solve(raise_error=False)
     _pass_on_interrupt("interrupt" in result.info.status)
     if "primal infeasible" in result.info.status:
