@@ -76,7 +76,7 @@ class Fitted(Generic[S]):
     @property
     def beta0(self) -> float:
         b, factor = self.b, self._to_distance
-        return 0.0 if np.isinf(factor) and abs(b) < SAME_LEVEL else float(b * factor)
+        return 0.0 if np.isinf(factor) and np.abs(b) < SAME_LEVEL else float(b * factor)
 
     def decision_function(self, X: ArrayLike | Matrix) -> Array:
         """f(x) for each row of X. A classifier's is positive for the larger label."""
