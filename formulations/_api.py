@@ -21,9 +21,14 @@ from formulations.errors import (
 from formulations.kernels.functions import Laplacian, Linear, Polynomial, Precomputed, Radial
 from formulations.problems.blank import classifier, detector, regressor
 from formulations.problems.budgets import budget_range
+from formulations.problems.hinge import hinge
 from formulations.problems.mmc import mmc
+from formulations.problems.multiclass import multiclass
+from formulations.problems.nu_svc import nu_svc
+from formulations.problems.one_class import one_class
 from formulations.problems.svc import svc
 from formulations.problems.svm import svm
+from formulations.problems.svr import svr
 from formulations.program import Program
 from formulations.solution import Solution
 from formulations.solving.conic.solvers import installed_solvers
@@ -54,11 +59,16 @@ __all__ = [
     "compare",
     "detector",
     "edits",
+    "hinge",
     "installed_solvers",
     "mmc",
+    "multiclass",
     "nonzeros",
+    "nu_svc",
+    "one_class",
     "path",
     "regressor",
     "svc",
     "svm",
+    "svr",
 ]

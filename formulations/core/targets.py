@@ -46,12 +46,12 @@ class Target:
         if not several:
             raise ValueError(
                 f"y has {len(classes)} classes, but this program separates two. The estimators in "
-                "classicml take more, as does the blank program classifier."
+                "classicml take more, as do multiclass and the blank program classifier."
             )
         if labels.dtype.kind == "f" and (classes % 1).any():
             raise ValueError(
                 f"y has {len(classes)} values, and some are fractions, so they are not taken for "
-                "classes. To predict a number, start from regressor."
+                "classes. To predict a number, use svr or regressor."
             )
         return cls("several classes", read_only((labels[:, None] == classes) * 1.0), classes)
 
@@ -68,6 +68,14 @@ class Target:
     @classmethod
     def none_in(cls, y: None, n: int) -> "Target":
         return cls("none", read_only(np.ones(n)), read_only(np.array([-1, 1])))
+
+    def as_indicator(self) -> "Target":
+        """The same classes with a 0/1 column for each, even if there are only two."""
+        if self.kind != "two classes":
+            return self
+        return Target(
+            "several classes", read_only((self.y[:, None] == [-1, 1]) * 1.0), self.classes
+        )
 
     @property
     def labels(self) -> Array:
