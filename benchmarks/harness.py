@@ -1,7 +1,8 @@
 """Time several tools on the same data, each in a process of its own, and compare their answers.
 
-A suite is a module with ``cases(full: bool) -> Iterable[Case]``. The processes are forked, so
-the harness needs Linux or macOS, and a contender may be any closure.
+A suite is a module with ``cases(full: bool, folder: Path | None) -> Iterable[Case]``, where the
+folder holds the real data sets. The processes are forked, so the harness needs Linux or macOS, and
+a contender may be any closure.
 """
 
 import multiprocessing

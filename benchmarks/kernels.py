@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import cvxpy as cp
@@ -154,7 +155,7 @@ def _path(n: int, p: int) -> Case:
     return Case(f"Path rbf, 30 costs, {n:,} × {p}", partial(table, n=n, p=p), contenders, total)
 
 
-def cases(full: bool) -> Iterator[Case]:
+def cases(full: bool, folder: Path | None) -> Iterator[Case]:
     """A few of each kind of case, or the whole grid."""
     yield from (_fit("rbf", 10_000, p, 1) for p in (2, 20))
     yield _against_cvxpy(100, cost=1)

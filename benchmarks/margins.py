@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import cvxpy as cp
@@ -125,7 +126,7 @@ def _path_case(n: int, p: int, name: str) -> Case:
     )
 
 
-def cases(full: bool) -> Iterator[Case]:
+def cases(full: bool, folder: Path | None) -> Iterator[Case]:
     hand = Contender("CVXPY by hand", _by_hand)
     liblinear = Contender("LinearSVC", partial(_through_estimator, LinearSVC(loss="hinge")))
     rehline = Contender("ReHLine", _rehline, "rehline")

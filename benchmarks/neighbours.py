@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -139,7 +140,7 @@ def _selection_case(n: int, p: int) -> Case:
     return Case(name, partial(_make_data, gaussian, n, p, 0), contenders, judge, time_limit=120)
 
 
-def cases(full: bool) -> Iterator[Case]:
+def cases(full: bool, folder: Path | None) -> Iterator[Case]:
     """Give a case for each kind of work, or the grid over kinds of data and sizes."""
     makers = (gaussian, clustered, heavy_tailed, patches) if full else (gaussian,)
     sizes = [
