@@ -9,17 +9,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from classicml.neighbours.tables import (
-    LARGEST_VALUE,
-    Encoding,
-    Table,
-    as_one_row,
-    check_same_columns,
-)
+from formulations.core.columns import Columns
+from formulations.core.reader import InputTable, as_one_row, is_vector
 
 __all__ = ["euclidean", "gower", "hamming", "manhattan"]
 
+# Differences of values up to this size, summed over millions of columns, do not overflow.
+LARGEST_VALUE = 1e300
 # Between these lengths, no square that matters has underflowed and none has overflowed.
 SAFE_LENGTHS = (1e-140, 1e150)
 # Terms computed at a time. In float64 they fit a core's cache.
@@ -231,21 +229,28 @@ METRIC_NAMES: dict[Callable[..., Any], str] = {
 }
 
 
-def choose_metric(table: Table) -> str:
+def choose_metric(table: InputTable) -> str:
     """Choose Euclidean for numbers, Hamming for categories and Gower for a mixture."""
     categorical = len(table.categorical_columns())
-    return {0: "euclidean", len(table.names): "hamming"}.get(categorical, "gower")
+    return {0: "euclidean", table.shape[1]: "hamming"}.get(categorical, "gower")
+
+
+def encode(columns: Columns, table: InputTable, allow_missing: bool) -> np.ndarray:
+    """Give a table as a matrix to measure, which may share memory with it."""
+    if table.is_sparse and table.names is None:
+        raise TypeError("Sparse matrices are not supported.")
+    return columns.encode(table, allow_missing=allow_missing, largest=LARGEST_VALUE, copy=False)
 
 
 def fit_metric(
-    name: str, table: Table, ranges_from: slice = slice(None)
-) -> tuple[Metric, Encoding, np.ndarray]:
+    name: str, table: InputTable, ranges_from: slice = slice(None)
+) -> tuple[Metric, Columns, np.ndarray]:
     """Give the named metric, the encoding that it needs, and the table so encoded."""
     categorical = table.categorical_columns() if name == "gower" else []
     if name == "hamming":
-        categorical = list(range(len(table.names)))
-    encoding = Encoding.learn(table, categorical, allows_missing=name == "gower")
-    matrix = encoding.apply(table)
+        categorical = list(range(table.shape[1]))
+    encoding = Columns.of(table, categorical)
+    matrix = encode(encoding, table, allow_missing=name == "gower")
     if name != "gower":
         metrics = {"euclidean": Euclidean, "manhattan": Manhattan, "hamming": Hamming}
         return metrics[name](), encoding, matrix
@@ -254,16 +259,29 @@ def fit_metric(
     return Gower(np.nan_to_num(ranges)), encoding, matrix
 
 
+def _stack(tables: list[InputTable]) -> InputTable:
+    """Join tables end to end. A ``category`` column of any of them stays categorical."""
+    first = next((table for table in tables if table.names is not None), tables[0])
+    for table in tables:
+        Columns.of(first).check(table)
+    positions = range(first.shape[1])
+    frames = [pd.DataFrame(table.data).set_axis(positions, axis=1) for table in tables]
+    if len({tuple(frame.dtypes) for frame in frames}) > 1 and not all(t.is_numeric for t in tables):
+        declared = {j for frame in frames for j in frame.select_dtypes("category")}
+        joined = pd.concat([frame.astype(object) for frame in frames])
+        joined = joined.astype(dict.fromkeys(declared, "category"))
+    else:
+        joined = pd.concat(frames)
+    return InputTable(joined if first.names is None else joined.set_axis(first.names, axis=1))
+
+
 def _measure(name: str, a: Any, b: Any, reference: Any = None, dtype: type = float) -> Any:
     """Encode the arguments as one table, so that their codes agree, and measure all pairs."""
     given = [a, b] if reference is None else [a, b, reference]
-    tables = [Table(as_one_row(data)) for data in given]
-    first = next((table for table in tables if table.labelled), tables[0])
-    for table in tables:
-        check_same_columns(table, first.names, first.labelled)
+    tables = [InputTable(as_one_row(data)) for data in given]
     in_a, in_both = len(tables[0].index), len(tables[0].index) + len(tables[1].index)
     ranges_from = slice(0 if reference is None else in_both, None)
-    metric, _, matrix = fit_metric(name, Table.stack(tables, first.names), ranges_from)
+    metric, _, matrix = fit_metric(name, _stack(tables), ranges_from)
 
     matrix = np.ascontiguousarray(matrix)
     result = metric.pairwise(matrix[:in_a], matrix[in_a:in_both])
@@ -274,5 +292,5 @@ def _measure(name: str, a: Any, b: Any, reference: Any = None, dtype: type = flo
             f"column in common, so their distance is undefined."
         )
     result = result.astype(dtype, copy=False)
-    result = result[tuple(slice(None) if np.ndim(data) == 2 else 0 for data in (a, b))]
+    result = result[tuple(0 if is_vector(data) else slice(None) for data in (a, b))]
     return result if result.ndim else result.item()

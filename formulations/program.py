@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from formulations.core import admission
 from formulations.core.cvxpy_api import renumber
-from formulations.core.inputs import Array, Kernel, Matrix, dense, read_matrix
+from formulations.core.inputs import Array, Kernel, Matrix
 from formulations.core.model import Dual, Primal
 from formulations.core.rows import Row, Statement
 from formulations.core.symbols import Lookup
@@ -82,15 +82,7 @@ class Program(Statement):
 
     def column(self, name: Hashable) -> pd.Series:
         """A copy of one column of ``side``, or else of X."""
-        data, side = self.data, self.data.side
-        if side is not None and name in side.columns:
-            return side[name].copy()
-        try:
-            position = data.position_of(name)
-        except KeyError as error:
-            others = "Nothing was passed as side=." if side is None else f"side has {list(side)}."
-            raise KeyError(f"{error.args[0]} {others}") from None
-        return pd.Series(dense(data.X[:, [position]])[:, 0], data.index, name=name)
+        return self.data.column(name)
 
     def sign_of(self, label: Hashable) -> float:
         """How one of the user's two labels is coded in ``y``: -1 or +1."""
@@ -128,8 +120,9 @@ class Program(Statement):
         """The decision values at new points, in the units of ``f``."""
         model = self._primal_model("decision values")
         # A precomputed kernel refuses any points by name, so their width is not checked first.
-        read = read_matrix if isinstance(model.X.kernel, Lookup) else self.data.read_query
-        return model.at(read(points))
+        if isinstance(model.X.kernel, Lookup):
+            return model.at(np.atleast_2d(points))
+        return model.at(self.data.read_query(points))
 
     def total_slack(self, label: Hashable = None) -> cp.Expression:
         """The weighted sum of ``eps`` over one class, or over all observations."""

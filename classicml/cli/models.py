@@ -15,7 +15,7 @@ from classicml.cli.columns import Column
 from classicml.cli.request import Method
 from classicml.cli.target import Target
 from classicml.distances import choose_metric
-from classicml.neighbours.tables import Table
+from formulations.core.reader import InputTable
 
 # Rows times columns, once each category has a column: 400 MB for each copy.
 MOST_CELLS = 50_000_000
@@ -43,7 +43,7 @@ class Problem:
         if self.method.model != "knn":
             return None
         metric = setting.get("metric", "auto")
-        return choose_metric(Table(self.X[:1])) if metric == "auto" else metric
+        return choose_metric(InputTable(self.X[:1])) if metric == "auto" else metric
 
     def estimator(self, setting: dict[str, Any]) -> Any:
         if self.method.model != "knn":

@@ -6,10 +6,9 @@ from typing import Any, Self, cast
 
 import cvxpy as cp
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
-from sklearn.utils import Tags, check_array, column_or_1d
+from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.parallel import Parallel, delayed
@@ -18,17 +17,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 import formulations as fm
 from classicml.margin_classifiers.multiclass import contests, votes
 from classicml.margin_classifiers.parameters import Edit, EditParameters
+from formulations.core.columns import Columns
 from formulations.core.data import Data
-from formulations.core.inputs import (
-    Array,
-    Matrix,
-    TableLike,
-    read_matrix,
-    read_side,
-    read_vector,
-    read_weights,
-    require_square,
-)
+from formulations.core.inputs import Array, Matrix, read_vector, read_weights, require_square
+from formulations.core.reader import InputTable, SideLike, TableLike, as_array, read_side
 from formulations.core.targets import Target
 
 Builder = Callable[..., fm.Program]
@@ -105,17 +97,20 @@ class MarginClassifier(ClassifierMixin, EditParameters):
         y: ArrayLike | None,
         sample_weight: ArrayLike | None,
         class_weight: ClassWeight,
-        side: pd.DataFrame | None,
+        side: SideLike | None,
     ) -> Self:
         if y is None:
             raise ValueError("fit requires y to be passed, but the target y is None.")
         if not isinstance(edits := {} if self.edits is None else self.edits, Mapping):
             raise TypeError("edits must map names to edits, such as {'signs': Sign({0: +1})}.")
-        matrix = self._read(X, reset=True)
+        given = InputTable(X)
+        validate_data(self, given.data, skip_check_array=True)
+        self._columns = Columns.of(given)
+        matrix = self._columns.encode(given)
         n = matrix.shape[0]
-        y = read_vector(column_or_1d(y, warn=True), "y", n)
+        y = read_vector(column_or_1d(as_array(y), warn=True), "y", n)
         check_classification_targets(y)
-        weights, side = read_weights(sample_weight, n), read_side(side, n)
+        weights, side_columns = read_weights(sample_weight, n), read_side(side, n)
         classes = np.unique(y[weights > 0])
         if len(classes) < 2:
             found = "one class" if len(classes) else "no class"
@@ -130,14 +125,12 @@ class MarginClassifier(ClassifierMixin, EditParameters):
             )
             weights[live] *= factors[np.searchsorted(classes, y[live])]
 
-        columns, index = (
-            (X.columns, X.index) if isinstance(X, pd.DataFrame) else (None, pd.RangeIndex(n))
-        )
+        columns, index = given.names, given.index
         problems = contests(y, classes, self.multiclass)
         settings = {k: getattr(self, k) for k in ("solver", "presolve", "time_limit", "progress")}
 
         def part(rows: Array | slice, labels: Array) -> Data:
-            extra = None if side is None else side.iloc[rows]
+            extra = None if side_columns is None else side_columns.iloc[rows]
             target = Target.two_classes_in(labels, len(labels))
             own = rows if self._is_pairwise else slice(None)
             table = matrix[np.ix_(own, own)] if isinstance(own, np.ndarray) else matrix[rows]
@@ -158,24 +151,16 @@ class MarginClassifier(ClassifierMixin, EditParameters):
             self._support = rows, vectors, np.array([np.sum(y[rows] == k) for k in classes])
         return self
 
-    def _read(self, X: TableLike, reset: bool) -> Matrix:
-        """A checked copy of X. `read_matrix` names the row and column of a bad value."""
-        table = X
-        if not isinstance(X, pd.DataFrame):
-            try:
-                table = check_array(X, accept_sparse=True, ensure_all_finite=False)
-            except ValueError as error:
-                if "string" in str(error):
-                    read_matrix(X)
-                raise
-        matrix = read_matrix(table)
-        validate_data(self, table, reset=reset, skip_check_array=True)
-        return matrix
+    def _read(self, X: TableLike) -> Matrix:
+        """A checked copy of new rows."""
+        table = InputTable(X)
+        validate_data(self, table.data, reset=False, skip_check_array=True)
+        return self._columns.encode(table)
 
     def decision_function(self, X: TableLike) -> Array:
         """f(x), with the margin at ±1; with more than two classes, a score for each class."""
         check_is_fitted(self)
-        matrix = self._read(X, reset=False)
+        matrix = self._read(X)
         columns = [
             # Of a kernel matrix, a pair of classes has seen only the columns of its own rows.
             s.decision(matrix if s.program.data.p == matrix.shape[1] else matrix[:, rows])

@@ -1,9 +1,8 @@
 """Exact k-nearest neighbours.
 
-Each module imports only those above it. ``classicml.distances`` stands after ``tables``.
+Each module imports only those above it.
 
 =================  =========================================================================
-``tables``         Check a table and turn it into a matrix.
 ``custom``         A user's own distance function.
 ``points``         Merge repeated training rows into points with counts.
 ``neighbourhood``  The points near each query, and the rule for ties.

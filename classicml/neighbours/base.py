@@ -10,12 +10,13 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from classicml.distances import METRIC_NAMES, choose_metric, fit_metric
-from classicml.neighbours.custom import Custom, Unencoded
+from classicml.distances import METRIC_NAMES, choose_metric, encode, fit_metric
+from classicml.neighbours.custom import Custom, unencoded
 from classicml.neighbours.neighbourhood import Neighbourhood
 from classicml.neighbours.points import Points
 from classicml.neighbours.search import Search, Visitor
-from classicml.neighbours.tables import Table, as_one_row, check_same_columns
+from formulations.core.columns import Columns
+from formulations.core.reader import InputTable, as_array, as_one_row
 
 
 def check_k(k: Any, rows: int) -> int:
@@ -32,7 +33,7 @@ def check_targets(y: Any, index: pd.Index) -> np.ndarray:
     """Give y as a vector with a value for each row of the index."""
     if y is None:
         raise ValueError("KNN requires y to be passed, but the target y is None.")
-    y = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
+    y = as_array(y)
     y = column_or_1d(y, warn=True)
     if y.dtype == object:
         y = pd.Series(y).infer_objects().to_numpy()
@@ -86,25 +87,26 @@ class KNN(BaseEstimator):
         """
         if self.__sklearn_is_fitted__():
             del self._search  # If this fit fails, no half of the old model may answer.
-        table = Table(X)
-        validate_data(self, X, skip_check_array=True)
+        table = InputTable(X)
+        validate_data(self, table.data, skip_check_array=True)
         y = check_targets(y, table.index)
         self._by_distance()
         self.metric_ = self._resolve_metric(table)
         if callable(self.metric_):
             metric: Any = Custom(self.metric_)
-            self._encoding: Any = Unencoded()
-            matrix = self._encoding.apply(table)
+            self._columns = Columns.of(table)
+            matrix = unencoded(self._columns, table)
         else:
-            metric, self._encoding, matrix = fit_metric(self.metric_, table)
+            metric, self._columns, matrix = fit_metric(self.metric_, table)
         points = self._learn_targets(matrix, y)
         check_k(self.k, len(y))
-        self._index, self._names, self._labelled = table.index, table.names, table.labelled
+        self._index, self._labelled = table.index, table.names is not None
+        self._names = list(range(table.shape[1]) if table.names is None else table.names)
         self._y = y.copy()
         self._search: Search = Search(points, metric)
         return self
 
-    def _resolve_metric(self, table: Table) -> str | Callable[..., float]:
+    def _resolve_metric(self, table: InputTable) -> str | Callable[..., float]:
         if callable(self.metric):
             own = (name for function, name in METRIC_NAMES.items() if function is self.metric)
             return next(own, self.metric)
@@ -125,10 +127,11 @@ class KNN(BaseEstimator):
     def _encode(self, X: Any) -> tuple[np.ndarray, pd.Index]:
         """Give queries as a matrix, and their row labels."""
         check_is_fitted(self)
-        table = Table(X, min_rows=0)
-        validate_data(self, X, skip_check_array=True, reset=False)
-        check_same_columns(table, self._names, self._labelled)
-        return self._encoding.apply(table), table.index
+        table = InputTable(X, allow_empty=True)
+        validate_data(self, table.data, skip_check_array=True, reset=False)
+        if callable(self.metric_):
+            return unencoded(self._columns, table), table.index
+        return encode(self._columns, table, self.metric_ == "gower"), table.index
 
     def _visit(
         self, queries: np.ndarray, index: pd.Index, k: int, visitor: Visitor, left_out: bool = False
@@ -224,7 +227,7 @@ class KNN(BaseEstimator):
             row = {name: row[name] for name in self._names}
         table = as_one_row(row)
         if self._labelled and isinstance(table, list | np.ndarray):
-            check_same_columns(Table(table), self._names, self._labelled)
+            self._columns.check(InputTable(table))
             table = pd.DataFrame(table, columns=self._names)
         query, index = self._encode(table)
         if len(query) != 1:

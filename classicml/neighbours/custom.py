@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from classicml.distances import Metric
-from classicml.neighbours.tables import Encoding, Table
+from classicml.distances import Metric, encode
+from formulations.core.columns import Columns
+from formulations.core.reader import InputTable
 
 
 @dataclass(frozen=True)
@@ -33,13 +34,9 @@ class Custom(Metric):
         return np.full(np.broadcast_shapes(a.shape, b.shape), np.nan)
 
 
-class Unencoded(Encoding):
-    """Hand a user's function the rows as they are: floats if all are numbers, else objects."""
-
-    def __init__(self) -> None:
-        super().__init__({}, allows_missing=True)
-
-    def apply(self, table: Table) -> np.ndarray:
-        if table.plain:
-            return super().apply(table).astype(np.float64, copy=False)
-        return np.asarray(table.data, dtype=object)
+def unencoded(columns: Columns, table: InputTable) -> np.ndarray:
+    """Give the rows as a user's function gets them: floats if all are numbers, else objects."""
+    if table.is_numeric:
+        return encode(columns, table, allow_missing=True).astype(np.float64, copy=False)
+    columns.check(table)
+    return np.asarray(table.data, dtype=object)

@@ -12,7 +12,6 @@ from sklearn.utils.validation import check_is_fitted
 from classicml.neighbours.base import KNN
 from classicml.neighbours.neighbourhood import EPSILON, Neighbourhood
 from classicml.neighbours.points import Points
-from classicml.neighbours.tables import Encoding, Table
 
 
 def _tally(values: np.ndarray, labels: np.ndarray | int = 0, classes: int = 1) -> np.ndarray:
@@ -160,7 +159,7 @@ class KNNRegressor(RegressorMixin, KNN):
     def _learn_targets(self, matrix: np.ndarray, y: np.ndarray) -> Points:
         if y.dtype.kind not in "biuf":
             raise ValueError("KNNRegressor needs numbers in y. For classes, use KNNClassifier.")
-        targets = Encoding({}, allows_missing=False).apply(Table(pd.DataFrame({"y": y})))[:, 0]
+        targets = y.astype(np.float64)
         points = Points(matrix, labels=np.zeros(len(y), dtype=np.int8))
         self._means = np.bincount(points.of_row, targets) / points.counts
         return points

@@ -13,7 +13,7 @@ from classicml.distances import Gower
 from classicml.neighbours.base import KNN, check_k, check_targets
 from classicml.neighbours.estimators import KNNClassifier, KNNRegressor
 from classicml.neighbours.neighbourhood import Neighbourhood
-from classicml.neighbours.tables import Table
+from formulations.core.reader import InputTable
 
 LARGEST_DEFAULT_K = 50
 DEFAULT_FOLDS = 5
@@ -72,7 +72,7 @@ def select_k(
     >>> scores["score"].tolist(), best_k
     ([1.0, 1.0, 0.0], 1)
     """
-    table = Table(X)
+    table = InputTable(X)
     X, y = table.data, check_targets(y, table.index)
     if estimator is None:
         estimator = KNNRegressor() if type_of_target(y) == "continuous" else KNNClassifier()

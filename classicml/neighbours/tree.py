@@ -5,7 +5,7 @@ from scipy.spatial import cKDTree
 
 from classicml.distances import SAFE_LENGTHS, Euclidean, Manhattan, Metric
 from classicml.neighbours.points import Points
-from classicml.neighbours.tables import largest_magnitude
+from formulations.core.inputs import largest_magnitude
 
 # A search of the tree takes as long as screening about BASE_COST · GROWTH^p points.
 BASE_COST = 60

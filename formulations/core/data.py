@@ -12,16 +12,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from formulations.core.inputs import (
-    Array,
-    Kernel,
-    Matrix,
+from formulations.core.columns import Columns, plain_names
+from formulations.core.inputs import Array, Kernel, Matrix, dense, read_only, read_weights
+from formulations.core.reader import (
+    InputTable,
+    SideLike,
     TableLike,
-    read_matrix,
-    read_only,
-    read_query,
+    as_one_column,
+    as_one_row,
     read_side,
-    read_weights,
 )
 from formulations.core.symbols import Lookup, Points, Table
 from formulations.core.targets import Target
@@ -47,15 +46,20 @@ class Data:
         X: TableLike | Data,
         y: ArrayLike | None,
         sample_weight: ArrayLike | None = None,
-        side: pd.DataFrame | None = None,
+        side: SideLike | None = None,
         target: TargetReader = Target.two_classes_in,
     ) -> Data:
         """Check and copy what the user passed. A `Data` is already checked, and is shared."""
         if isinstance(X, Data):
             return X
-        columns, index = (X.columns, X.index) if isinstance(X, pd.DataFrame) else (None, None)
-        matrix = read_matrix(X)
-        return cls.around(matrix, target(y, matrix.shape[0]), sample_weight, side, columns, index)
+        table = InputTable(as_one_column(X))
+        matrix, index = (
+            Columns.of(table).encode(table),
+            None if table.names is None else table.index,
+        )
+        return cls.around(
+            matrix, target(y, table.shape[0]), sample_weight, side, table.names, index
+        )
 
     @classmethod
     def around(
@@ -63,11 +67,11 @@ class Data:
         X: Matrix,
         target: Target,
         sample_weight: ArrayLike | None,
-        side: pd.DataFrame | None,
+        side: SideLike | None,
         columns: pd.Index | None,
         index: pd.Index | None,
     ) -> Data:
-        """The data for a matrix that `read_matrix` has already checked and copied."""
+        """The data for a matrix that `Columns.encode` has already checked and copied."""
         n = X.shape[0]
         weights = read_only(read_weights(sample_weight, n))
         read_only(X if isinstance(X, np.ndarray) else X.data)
@@ -136,6 +140,27 @@ class Data:
         known = names or f"unnamed, at positions 0 to {self.p - 1}"
         raise KeyError(f"There is no column {column!r}. The columns are {known}.")
 
+    def column(self, name: Hashable) -> pd.Series:
+        """A copy of one column of ``side``, or else of X, under the index of X."""
+        side = self.side
+        if side is not None and name in side.columns:
+            return (
+                side[name].copy() if self.index is None else side[name].copy().set_axis(self.index)
+            )
+        try:
+            position = self.position_of(name)
+        except KeyError as error:
+            others = "Nothing was passed as side=." if side is None else f"side has {list(side)}."
+            raise KeyError(f"{error.args[0]} {others}") from None
+        return pd.Series(dense(self.X[:, [position]])[:, 0], self.index, name=name)
+
+    @cached_property
+    def description(self) -> Columns:
+        """All that is needed to read new rows, without the training data."""
+        return Columns(self.p, plain_names(self.columns))
+
     def read_query(self, X: TableLike) -> Matrix:
-        """Check and copy new rows in the user's columns."""
-        return read_query(X, self.p, self.columns)
+        """Check and copy new rows. A vector is one row, unless the data has one column."""
+        return self.description.encode(
+            InputTable(as_one_row(X) if self.p > 1 else as_one_column(X))
+        )

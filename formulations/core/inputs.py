@@ -1,4 +1,4 @@
-"""Checks that turn what users pass into private float64 arrays, or name what is wrong."""
+"""Checks of the vectors, numbers and kernel matrices that users pass. Tables go to `reader`."""
 
 from collections.abc import Callable, Mapping
 from numbers import Real
@@ -9,12 +9,12 @@ import pandas as pd
 import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
 
+from formulations.core.reader import TableLike as TableLike
+from formulations.core.reader import as_array
 from formulations.errors import NotConvex
 
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Array | sp.csr_array
-# What a user may pass as X.
-TableLike: TypeAlias = ArrayLike | pd.DataFrame | sp.sparray | sp.spmatrix
 # A function of two tables that gives K between their rows.
 Kernel: TypeAlias = Callable[[Matrix, Matrix], Matrix]
 
@@ -26,61 +26,9 @@ GRAM_ROUNDING = 1e-6
 COMPARED_ROWS = 64
 
 
-def read_matrix(X: TableLike) -> Matrix:
-    """Copy a table of finite numbers. A sparse one stays sparse; a vector is one column."""
-    if sp.issparse(X):
-        matrix = sp.csr_array(X, dtype=np.float64, copy=True)
-        matrix.sum_duplicates()
-        values = matrix.data
-    else:
-        matrix = values = _dense_matrix(X)
-    if 0 in matrix.shape:
-        raise ValueError(f"X has no {'rows' if matrix.shape[0] == 0 else 'columns'}.")
-    if values.size and not -LARGEST_VALUE <= values.min() <= values.max() <= LARGEST_VALUE:
-        cells = sp.coo_array(matrix)
-        bad = np.flatnonzero(~(np.abs(cells.data) <= LARGEST_VALUE))[0]
-        column = X.columns[cells.col[bad]] if isinstance(X, pd.DataFrame) else int(cells.col[bad])
-        raise ValueError(
-            f"X holds {cells.data[bad]} in row {cells.row[bad]}, column {column!r}. Values must "
-            f"be finite (no NaN or infinity) and at most {LARGEST_VALUE:g} in size."
-        )
-    return matrix
-
-
-def _dense_matrix(X: TableLike) -> Array:
-    if not isinstance(X, pd.DataFrame):
-        given, X = X, np.asarray(X)
-        if X.ndim not in (1, 2):
-            raise ValueError(f"X must be a table of rows and columns, but has shape {X.shape}.")
-        X = X[:, None] if X.ndim == 1 else X
-        if X.dtype.kind in "biuf":
-            return np.array(X, dtype=np.float64, order="C")
-        X = pd.DataFrame(np.array(given, dtype=object).reshape(X.shape))
-    for position, dtype in enumerate(X.dtypes):
-        if dtype.kind not in "biuf":
-            _require_numbers(X.iloc[:, position])
-    return np.array(X.to_numpy(np.float64, na_value=np.nan), order="C")
-
-
-def _require_numbers(column: pd.Series) -> None:
-    for row, value in enumerate(column):
-        if not isinstance(value, Real | np.bool_) and not pd.isna(value):
-            raise ValueError(
-                f"Column {column.name!r} holds {value!r} in row {row}, which is not a real "
-                "number. Correct it, or encode the column as numbers."
-            )
-
-
-def read_query(X: TableLike, width: int, columns: pd.Index | None) -> Matrix:
-    """Copy new rows, which must have the columns of the training data in the same order."""
-    if columns is not None and isinstance(X, pd.DataFrame) and not X.columns.equals(columns):
-        missing = [name for name in columns if name not in X.columns]
-        fault = f"lacks the columns {missing}" if missing else f"has columns {list(X.columns)}"
-        raise ValueError(f"X {fault}; it needs exactly {list(columns)}, in that order.")
-    matrix = read_matrix(np.reshape(X, (1, -1)) if np.ndim(X) == 1 and width > 1 else X)
-    if matrix.shape[1] != width:
-        raise ValueError(f"X has {matrix.shape[1]} columns, but the training data has {width}.")
-    return matrix
+def largest_magnitude(values: Array) -> float:
+    """Give max |x| without copying the array, or NaN if it holds one."""
+    return float(np.maximum(values.max(initial=0), -values.min(initial=0)))
 
 
 def require_square(K: Matrix) -> None:
@@ -101,7 +49,7 @@ def require_symmetric(K: Matrix) -> None:
 
 
 def read_vector(values: ArrayLike | None, name: str, length: int) -> Array:
-    vector = np.asarray(values)
+    vector = as_array(values)
     if vector.ndim == 2 and vector.shape[1] == 1:
         vector = vector[:, 0]
     if vector.ndim != 1:
@@ -132,13 +80,6 @@ def read_weights(sample_weight: ArrayLike | None, length: int) -> Array:
     if (negative := weights < 0).any():
         raise ValueError(f"sample_weight is negative in row {negative.argmax()}.")
     return weights
-
-
-def read_side(side: pd.DataFrame | None, length: int) -> pd.DataFrame | None:
-    """Copy the columns that only edits read."""
-    if side is not None and len(side := pd.DataFrame(side).copy()) != length:
-        raise ValueError(f"Lengths differ: X has {length} rows and side has {len(side)}.")
-    return side
 
 
 def read_number(value: object, name: str, *, zero: bool = False) -> float:

@@ -45,10 +45,10 @@ def test_gower_on_a_mixed_table():
 @pytest.mark.parametrize(
     ("distance", "a", "b", "message"),
     [
-        (euclidean, [1, 2], [1, 2, 3], "Expected the columns"),
-        (euclidean, [1, "x"], [1, 2], "column 1, row 0.*'x'"),
-        (manhattan, [1, np.nan], [1, 2], "missing value.*column 1"),
-        (hamming, ["a", None], ["a", "b"], "missing value.*column 1"),
+        (euclidean, [1, 2], [1, 2, 3], "has 3 columns"),
+        (euclidean, [1, "x"], [1, 2], "Column 1 holds 'x' in row 0"),
+        (manhattan, [1, np.nan], [1, 2], "column 1: a missing value"),
+        (hamming, ["a", None], ["a", "b"], "column 1: a missing value"),
         (gower, [1, np.nan], [np.nan, 2], "no observed column"),
     ],
 )

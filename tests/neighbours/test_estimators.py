@@ -48,13 +48,13 @@ def test_column_types(dtype):
 @pytest.mark.parametrize(
     ("X", "message"),
     [
-        (FRAME.assign(b=[5, np.nan, 4]), "NaN.*column 'b', row y"),
-        (FRAME.assign(b=[5, 3, np.inf]), "inf in column 'b', row z"),
+        (FRAME.assign(b=[5, np.nan, 4]), "row 1 .index 'y'., column 'b'.*NaN"),
+        (FRAME.assign(b=[5, 3, np.inf]), "inf in row 2 .index 'z'., column 'b'"),
         (FRAME.assign(b=[5, 3, 1e301]), "at most 1e.300"),
-        (FRAME.assign(b=[5, "?", 4]), "column 'b', row y.*'\\?'"),
-        (FRAME.assign(b=pd.Timestamp("2020")), "column 'b', row x"),
+        (FRAME.assign(b=[5, "?", 4]), "'b' holds '\\?' in row 1 .index 'y'"),
+        (FRAME.assign(b=pd.Timestamp("2020")), "'b' holds Timestamp.* row 0"),
         (FRAME[:2], "X has 2 rows, but y has 3"),
-        (FRAME[:0], "0 rows"),
+        (FRAME[:0], "no rows"),
     ],
 )
 def test_bad_tables_are_refused_by_place(X, message):

@@ -10,7 +10,7 @@ from classicml import KNNClassifier, KNNRegressor, distances
 from classicml.neighbours import scan, search
 from classicml.neighbours.lookup import LookupScreen
 from classicml.neighbours.screens import ProductScreen, Screen
-from classicml.neighbours.tables import Table
+from formulations.core.reader import InputTable
 
 randoms = st.integers(0, 2**32).map(np.random.default_rng)
 problems = randoms.map(campaign.generate)
@@ -37,7 +37,7 @@ def test_tiny_tiles_and_blocks_equal_brute_force(problem, tile):
 @given(problem=problems)
 def test_no_screen_rules_out_a_point_on_the_radius(problem, unit):
     rows = np.vstack([problem.queries[:5], problem.X[:200]]).astype(float) * unit
-    metric, _, rows = distances.fit_metric(problem.metric, Table(rows))
+    metric, _, rows = distances.fit_metric(problem.metric, InputTable(rows))
     queries, points = rows[:3], rows[3:]
     with np.errstate(over="ignore"):
         screens = [Screen(points, metric), LookupScreen(points, metric)]
