@@ -14,7 +14,7 @@ from sklearn.svm import LinearSVC
 
 import formulations as fm
 from benchmarks.harness import Case, Contender
-from classicml.margin_classifiers import SupportVectorClassifier
+from classicml.estimators import SupportVectorClassifier
 from formulations import edits
 
 Table = tuple[np.ndarray, np.ndarray]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from classicml import distances, plot
-    from classicml.margin_classifiers import (
+    from classicml.estimators import (
         MaximalMarginClassifier,
         SupportVectorClassifier,
         SupportVectorMachine,
@@ -33,9 +33,9 @@ _SUBMODULES = ("distances", "plot")
 _HOMES = {
     "KNNClassifier": "neighbours.estimators",
     "KNNRegressor": "neighbours.estimators",
-    "MaximalMarginClassifier": "margin_classifiers",
-    "SupportVectorClassifier": "margin_classifiers",
-    "SupportVectorMachine": "margin_classifiers",
+    "MaximalMarginClassifier": "estimators",
+    "SupportVectorClassifier": "estimators",
+    "SupportVectorMachine": "estimators",
     "select_k": "neighbours.selection",
     "verify": "textbook",
 }

@@ -12,7 +12,7 @@ import pandas as pd
 from sklearn.metrics import confusion_matrix
 from sklearn.model_selection import GridSearchCV, PredefinedSplit
 
-from classicml.margin_classifiers import (
+from classicml.estimators import (
     MaximalMarginClassifier,
     SupportVectorClassifier,
     SupportVectorMachine,

@@ -8,9 +8,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 import formulations as fm
-from classicml.margin_classifiers.base import Builder, ClassWeight, MarginClassifier
-from classicml.margin_classifiers.kernels import make_kernel
-from classicml.margin_classifiers.parameters import Edit, refusing_bare_c
+from classicml.estimators.base import Builder, ClassWeight, MarginClassifier
+from classicml.estimators.kernels import make_kernel
+from classicml.estimators.parameters import Edit, refusing_bare_c
 from formulations.core.inputs import TWO_MEANINGS, Array, Kernel, Matrix, TableLike
 
 Edits = Mapping[str, Edit | None] | None

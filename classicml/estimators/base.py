@@ -15,8 +15,8 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import formulations as fm
-from classicml.margin_classifiers.multiclass import contests, votes
-from classicml.margin_classifiers.parameters import Edit, EditParameters
+from classicml.estimators.multiclass import contests, votes
+from classicml.estimators.parameters import Edit, EditParameters
 from formulations.core.columns import Columns
 from formulations.core.data import Data
 from formulations.core.inputs import Array, Matrix, read_vector, read_weights, require_square

@@ -1,6 +1,6 @@
 """The programs of `formulations` as scikit-learn classifiers."""
 
-from classicml.margin_classifiers.estimators import (
+from classicml.estimators.estimators import (
     MaximalMarginClassifier,
     SupportVectorClassifier,
     SupportVectorMachine,
