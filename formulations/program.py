@@ -15,9 +15,9 @@ from numpy.typing import ArrayLike
 from formulations.core import admission
 from formulations.core.cvxpy_api import renumber
 from formulations.core.inputs import Array, Kernel, Matrix
+from formulations.core.lookup import Lookup
 from formulations.core.model import Dual, Primal
 from formulations.core.rows import Row, Statement
-from formulations.core.symbols import Lookup
 from formulations.core.trees import Node, walk
 from formulations.derive.convexify import convex_form
 from formulations.derive.duality import multiplier, other_side

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from formulations.core.columns import Columns, plain_names
 from formulations.core.inputs import Array, Kernel, Matrix, dense, read_only, read_weights
+from formulations.core.lookup import Lookup
 from formulations.core.reader import (
     InputTable,
     SideLike,
@@ -22,7 +23,7 @@ from formulations.core.reader import (
     as_one_row,
     read_side,
 )
-from formulations.core.symbols import Lookup, Points, Table
+from formulations.core.symbols import Points, Table
 from formulations.core.targets import Target
 
 # A function of y, which is None for a detector, and of the number of rows.

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from formulations.core.inputs import Array, Kernel, Matrix, read_only
-from formulations.core.symbols import Lookup
+from formulations.core.lookup import Lookup
 from formulations.kernels.features import Monomials
 from formulations.kernels.products import KernelMatrix
 

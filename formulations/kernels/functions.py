@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 
 from formulations.core.inputs import Array, Kernel, Matrix, TableLike, dense, read_number
-from formulations.core.symbols import Lookup
+from formulations.core.lookup import Lookup
 
 # For distances in the 1-norm, sparse tables are made dense this many columns at a time.
 DENSE_COLUMNS = 256

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from formulations.core.inputs import Array, Kernel, Matrix, dense, read_only
-from formulations.core.symbols import Lookup
+from formulations.core.lookup import Lookup
 from formulations.core.threads import thread_map
 from formulations.kernels.functions import (
     Combination,
