@@ -209,7 +209,7 @@ def _beyond_leading_multipliers(
     leading[: cones.zero] = True
     try:
         held = polish.stationary(
-            local.minimising(local.c), leading, x, z, polish.STRONG_REGULARISATION
+            local.minimising(local.c), leading, x, z, polish.STRONG_REGULARISATION, job
         )[1]
         held = conditioned.restore(Proposal(x, held, point.method)).z
         terms = np.abs(problem.c) + problem.adjoint(np.abs(held), of_sizes=True)

@@ -1,8 +1,11 @@
 """One mixed-integer linear program, on HiGHS unless the job names another solver.
 
-HiGHS is called directly, as the copy inside SciPy prints to the terminal.
+HiGHS is called directly, as the copy inside SciPy prints to the terminal. It keeps a scheduler for
+each thread that calls it, whose number of workers is fixed and whose workers are lost in a fork.
+So each run is on a new thread, and neither finds a scheduler nor leaves one.
 """
 
+from threading import Event
 from typing import NamedTuple
 
 import cvxpy as cp
@@ -16,6 +19,7 @@ from formulations.derive.cones import Cones
 from formulations.derive.standard import Standard
 from formulations.errors import NotCertified
 from formulations.solving.conic.posed import solve_posed
+from formulations.solving.conic.watchdog import watched
 
 NAME = "HIGHS"
 
@@ -47,7 +51,7 @@ def minimise(
     if job.solver not in (None, NAME):
         return _on_named_solver(_standard(cost, rows, box, whole), gap, job)
     highs = highspy.Highs()
-    chosen = {"output_flag": False, "time_limit": job.remaining(), "mip_rel_gap": gap}
+    chosen = {"output_flag": False, "time_limit": job.remaining(), "mip_rel_gap": gap, "threads": 1}
     for name, value in (chosen | job.options).items():
         if highs.setOptionValue(name, value) == highspy.HighsStatus.kError:
             raise TypeError(f"HiGHS has no setting {name}={value!r}.")
@@ -59,7 +63,7 @@ def minimise(
         ends = (np.full(A.shape[0], end, float) for end in (lower, upper))
         highs.addRows(A.shape[0], *ends, A.nnz, A.indptr, A.indices, A.data)
     with job.traced(NAME, len(cost), highs.getNumRow()) as step:
-        highs.run()
+        watched(lambda stop: _run(highs, stop), job)
         status, info = highs.getModelStatus(), highs.getInfo()
         step.status = highs.modelStatusToString(status)
     job.remaining()
@@ -71,10 +75,20 @@ def minimise(
     return Vertex(np.array(highs.getSolution().col_value), bound)
 
 
+def _run(highs: highspy.Highs, stop: Event) -> None:
+    for question in highs.cbSimplexInterrupt, highs.cbIpmInterrupt, highs.cbMipInterrupt:
+        question.subscribe(lambda event: event.interrupt(stop.is_set()))
+    try:
+        highs.run()
+    finally:
+        # On Windows a thread deadlocks if it ends with its scheduler. Only this thread's is reset.
+        highs.resetGlobalScheduler(False)
+
+
 def _on_named_solver(problem: Standard, gap: float, job: Job) -> Vertex | None:
     """CVXPY passes on no bound, so it is what the solver calls optimal, less the gap."""
     with job.traced(job.running, len(problem.c), len(problem.b)) as step:
-        x, _, step.status, value = solve_posed(problem, job, gap)
+        x, _, step.status, value = watched(lambda stop: solve_posed(problem, job, gap), job)
     job.remaining()
     if step.status == cp.INFEASIBLE:
         return None

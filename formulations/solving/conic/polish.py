@@ -8,9 +8,10 @@ from scipy.sparse.linalg import splu
 
 from formulations.certificate.results import Proposal
 from formulations.core.inputs import Array
-from formulations.core.limits import Job
+from formulations.core.limits import MAX_ENTRIES, Job
 from formulations.derive.standard import ROUNDING, Standard
 from formulations.solving.conic.tangents import Tangents
+from formulations.solving.conic.watchdog import BRIEF_ENTRIES, watched
 
 NAME = "POLISH"
 # The times that the set of active rows may be corrected. This finishes a solver's work, and is
@@ -23,7 +24,7 @@ STRONG_REGULARISATION = 1e-8
 REFINEMENTS = 4
 # In conditioned units, smaller values are rounding error.
 NOISE = 1e-14
-# From this many entries of the slope on, it pays to eliminate them by one dense product.
+# From this many entries of the slope on, it pays to eliminate them by one product.
 WIDE_SLOPE = 200
 
 
@@ -43,13 +44,12 @@ def _rounds(
     x, z, active = point.x, point.z, None
     tangents = None if problem.is_quadratic_program else Tangents(problem, x, z)
     for _ in range(ROUNDS):
-        job.remaining()
         model, multipliers = tangents.model(x, z) if tangents else (problem, z)
         is_equation = np.arange(len(model.b)) < model.cones.zero
         if active is None:
             active = is_equation | (multipliers > model.b - model.times(x))
         try:
-            x, multipliers = stationary(model, active, x, multipliers, regularisation)
+            x, multipliers = stationary(model, active, x, multipliers, regularisation, job)
         except RuntimeError:  # The factorisation met an exactly singular matrix.
             return
         z = tangents.multipliers(x, multipliers) if tangents else multipliers
@@ -62,7 +62,7 @@ def _rounds(
 
 
 def stationary(
-    problem: Standard, active: Array, x: Array, z: Array, regularisation: float
+    problem: Standard, active: Array, x: Array, z: Array, regularisation: float, job: Job
 ) -> tuple[Array, Array]:
     """The solution of Px + c + Aᵀz = 0 and Ax = b on the active rows that is nearest (x, z)."""
     P, A, width = problem.P, problem.A, len(x)
@@ -77,7 +77,11 @@ def stationary(
     ]
     system = sp.csc_array((data, at), shape=(size, size))
     slope = problem.slope[problem.curvature[problem.slope] > 0]
-    solve = _eliminating(system, slope) if len(slope) >= WIDE_SLOPE else _solver(system)
+    solve = watched(
+        lambda stop: _eliminating(system, slope) if len(slope) >= WIDE_SLOPE else _solver(system),
+        job,
+        is_brief=system.nnz < 2 * BRIEF_ENTRIES,  # The system holds each entry of A twice.
+    )
     target, unknowns = (
         np.concatenate([-problem.c, problem.b[active]]),
         np.concatenate([x, z[active]]),
@@ -102,9 +106,13 @@ def _eliminating(system: sp.csc_array, first: Array) -> Callable[[Array], Array]
     rest = np.setdiff1d(np.arange(system.shape[0]), first)
     pivots, coupling = system.diagonal()[first], system[:, first].tocsr()[rest]
     touched = np.flatnonzero(np.diff(coupling.indptr))
-    if coupling.nnz < len(touched) * len(first) / 10 or len(touched) > 2 * len(first):
+    block = coupling[touched]
+    is_sparse = block.nnz < len(touched) * len(first) / 10
+    # The product has at most an entry for each pair of rows that share a column.
+    fill = min(len(touched) ** 2, int(np.sum(np.bincount(block.indices) ** 2)))
+    if len(touched) > 2 * len(first) or (is_sparse and fill > MAX_ENTRIES):
         return _solver(system)
-    block = coupling[touched].toarray()
+    block = block if is_sparse else block.toarray()
     update = sp.coo_array((block / pivots) @ block.T)
     update = sp.coo_array(
         (update.data, (touched[update.row], touched[update.col])), (len(rest),) * 2

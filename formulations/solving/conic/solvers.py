@@ -3,15 +3,18 @@
 Four are called directly, and any other through CVXPY.
 """
 
-import threading
+import io
+import os
+import sys
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stdout
 from dataclasses import replace
 from importlib import import_module
 from importlib.util import find_spec
+from threading import Event, Lock
 from types import ModuleType
-from typing import Protocol, TypeAlias
+from typing import TypeAlias
 
 import cvxpy as cp
 import numpy as np
@@ -25,6 +28,7 @@ from formulations.derive.conic_dual import ConicDual
 from formulations.derive.standard import Standard, sparse
 from formulations.errors import FormulationError, UnsupportedSolver
 from formulations.solving.conic.posed import failure, root, solve_posed
+from formulations.solving.conic.watchdog import BRIEF_ENTRIES, watched
 
 # Interior-point methods run to here, a little short of what float64 lets them reach.
 INTERIOR_TOLERANCE = 1e-10
@@ -34,8 +38,6 @@ QUADRATIC_GAP = 1e-13
 FIRST_ORDER_EFFORT = ((1e-6, 10_000), (1e-9, 50_000))
 # A solver may stop and call a problem infeasible only on evidence this strong.
 INFEASIBILITY_TOLERANCE = 1e-11
-# With more matrix entries than this, a solve lasts long enough to want Ctrl-C.
-LONG_SOLVE = 50_000
 # In conditioned units, a solver leaves less slack than this in a row that binds.
 TOUCHING = 1e-6
 # Multipliers that leave this share of the gradient are wrong. SCIP's omit the bounds on variables.
@@ -52,21 +54,22 @@ ECOS_RESCALE = 4.0
 # What a solver ends on: x, the multipliers z, and its own word on them.
 Ending: TypeAlias = tuple[Array, Array, str]
 
-
-class _ClarabelResult(Protocol):
-    x: list[float]
-    z: list[float]
-    status: object
-
-
-class _ClarabelSolver(Protocol):
-    def solve(self) -> _ClarabelResult: ...
-    def set_termination_callback(self, callback: Callable[[object], bool]) -> None: ...
+# Held while standard output is redirected, which neither another thread nor a fork may overlap.
+_redirecting = Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_redirecting.acquire,
+        after_in_parent=_redirecting.release,
+        after_in_child=_redirecting.release,
+    )
 
 
-def _clarabel(clarabel: ModuleType, problem: Standard, job: Job, thorough: bool) -> Ending:
+def _clarabel(
+    clarabel: ModuleType, problem: Standard, job: Job, thorough: bool, stop: Event
+) -> Ending:
     settings = clarabel.DefaultSettings()
-    chosen: dict[str, object] = {"verbose": False, "time_limit": job.remaining()}
+    # Clarabel's pool of threads does not survive a fork, and the child would wait on it for ever.
+    chosen: dict[str, object] = {"verbose": False, "time_limit": job.remaining(), "max_threads": 1}
     chosen |= dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], INTERIOR_TOLERANCE)
     if problem.is_quadratic_program:
         chosen |= dict.fromkeys(["tol_gap_abs", "tol_gap_rel"], QUADRATIC_GAP)
@@ -83,22 +86,12 @@ def _clarabel(clarabel: ModuleType, problem: Standard, job: Job, thorough: bool)
     solver = clarabel.DefaultSolver(
         P.tocsc(), problem.c, problem.A.tocsc(), problem.b, cones, settings
     )
-    result = _interruptibly(solver) if problem.A.nnz + P.nnz > LONG_SOLVE else solver.solve()
+    solver.set_termination_callback(lambda info: stop.is_set())
+    result = solver.solve()
     return np.array(result.x), np.array(result.z), str(result.status)
 
 
-def _interruptibly(solver: _ClarabelSolver) -> _ClarabelResult:
-    """Run Clarabel on another thread, so that this one can take Ctrl-C and tell it to stop."""
-    stop = threading.Event()
-    solver.set_termination_callback(lambda info: stop.is_set())
-    with ThreadPoolExecutor(1) as pool:
-        try:
-            return pool.submit(solver.solve).result()
-        finally:
-            stop.set()
-
-
-def _osqp(osqp: ModuleType, problem: Standard, job: Job, thorough: bool) -> Ending:
+def _osqp(osqp: ModuleType, problem: Standard, job: Job, thorough: bool, stop: Event) -> Ending:
     if not problem.is_quadratic_program:
         raise UnsupportedSolver(
             "OSQP takes only linear constraints, and this program needs a cone (for a norm, or "
@@ -111,6 +104,8 @@ def _osqp(osqp: ModuleType, problem: Standard, job: Job, thorough: bool) -> Endi
     chosen |= dict.fromkeys(["eps_prim_inf", "eps_dual_inf"], INFEASIBILITY_TOLERANCE)
     upper = np.clip(problem.b, -OSQP_INFINITY, OSQP_INFINITY)
     lower = np.where(np.arange(len(upper)) < problem.cones.zero, upper, -np.inf)
+    if job.options:
+        _check_osqp_settings(osqp, chosen | job.options)
     solver = osqp.OSQP()
     P, A = _csc(sp.triu(problem.P)), _csc(problem.A)
     solver.setup(P, problem.c, A, lower, upper, **(chosen | job.options))
@@ -121,7 +116,19 @@ def _osqp(osqp: ModuleType, problem: Standard, job: Job, thorough: bool) -> Endi
     return result.x, result.y, result.info.status
 
 
-def _scs(scs: ModuleType, problem: Standard, job: Job, thorough: bool) -> Ending:
+def _check_osqp_settings(osqp: ModuleType, settings: dict[str, object]) -> None:
+    """Try the settings on one variable. OSQP prints what is wrong, so make that the error."""
+    one, printed = np.ones(1), io.StringIO()
+    try:
+        with _redirecting, redirect_stdout(printed):
+            osqp.OSQP().setup(_csc(one), one, _csc(one), one, one, **settings | {"verbose": False})
+    except osqp.OSQPException:
+        raise ValueError(printed.getvalue().strip().partition("\n")[0]) from None
+    if others := printed.getvalue():  # Another thread printed in that instant.
+        sys.stdout.write(others)
+
+
+def _scs(scs: ModuleType, problem: Standard, job: Job, thorough: bool, stop: Event) -> Ending:
     dims = problem.cones
     _refuse_cones("SCS", bool(dims.psd))
     tolerance, iterations = FIRST_ORDER_EFFORT[thorough]
@@ -134,7 +141,7 @@ def _scs(scs: ModuleType, problem: Standard, job: Job, thorough: bool) -> Ending
     return result["x"], result["y"], result["info"]["status"]
 
 
-def _ecos(ecos: ModuleType, problem: Standard, job: Job, thorough: bool) -> Ending:
+def _ecos(ecos: ModuleType, problem: Standard, job: Job, thorough: bool, stop: Event) -> Ending:
     """ECOS takes no quadratic objective: ½‖Rx‖² ≤ t is the cone ‖(t - ½, Rx)‖ ≤ t + ½."""
     dims, (height, width) = problem.cones, problem.A.shape
     _refuse_cones("ECOS", bool(dims.psd or dims.power))
@@ -201,7 +208,7 @@ def _pass_on_interrupt(interrupted: bool) -> None:
         raise KeyboardInterrupt
 
 
-_SOLVERS: dict[str, Callable[[ModuleType, Standard, Job, bool], Ending]] = {
+_SOLVERS: dict[str, Callable[[ModuleType, Standard, Job, bool, Event], Ending]] = {
     "CLARABEL": _clarabel,
     "OSQP": _osqp,
     "ECOS": _ecos,
@@ -249,13 +256,17 @@ def run_solver(problem: Standard, job: Job, thorough: bool = False) -> Proposal:
         dual = ConicDual(problem, np.inf if is_compact else 1)
     stated = dual.problem if dual else problem
     given, rows = _well_posed(stated)
+
+    def run(stop: Event) -> Ending:
+        if name in _SOLVERS:
+            return _SOLVERS[name](import_module(name.lower()), given, job, thorough, stop)
+        return _through_cvxpy(given, job)
+
+    # Any other solver gets a new thread however small the problem, as HiGHS needs one.
+    is_brief = name in _SOLVERS and given.A.nnz + given.P.nnz < BRIEF_ENTRIES
     with job.traced(name, len(given.c), len(given.b)) as step:
         try:
-            x, some, step.status = (
-                _SOLVERS[name](import_module(name.lower()), given, job, thorough)
-                if name in _SOLVERS
-                else _through_cvxpy(given, job)
-            )
+            x, some, step.status = watched(run, job, is_brief)
         except (FormulationError, MemoryError, KeyboardInterrupt, SystemExit):
             raise
         except BaseException as error:  # A panic in Clarabel is no ordinary exception.
