@@ -8,6 +8,7 @@ from functools import cached_property
 import cvxpy as cp
 import numpy as np
 
+from formulations.certificate.bound import TINY
 from formulations.certificate.results import TOLERANCE
 from formulations.core import cvxpy_api as api
 from formulations.core.inputs import Array, dense
@@ -20,7 +21,6 @@ from formulations.errors import NotApplicable
 from formulations.kernels.decision import Decision, Hyperplane
 from formulations.kernels.gram import Gram
 
-TINY = np.finfo(float).tiny
 # Sums over many entries take this many of their units to add up to about one.
 MOST_UNITS = 10_000
 # An objective below this share of its terms is zero but for rounding, and is no size to measure in.

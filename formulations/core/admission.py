@@ -4,11 +4,12 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
-from formulations.core.cvxpy_api import Objective, reshape
+from formulations.core.cvxpy_api import AddExpression, Objective, given_name, multiply, reshape
 from formulations.core.inputs import Matrix
 from formulations.core.model import Primal
 from formulations.core.rows import Statement
-from formulations.core.trees import N, Node, arguments, euclidean, numbers, rewrite
+from formulations.core.scores import as_scores
+from formulations.core.trees import N, Node, arguments, bare, euclidean, numbers, rewrite
 from formulations.errors import NotApplicable
 
 # A variable with one of these names would be taken for the decision function of another form.
@@ -46,6 +47,12 @@ def _admitted(program: Statement, item: N) -> N:
             )
         if isinstance(node, cp.Variable):
             _require_own(program, node)
+        if isinstance(node, AddExpression) and any(map(_is_struck_out, node.args)):
+            kept = [rewrite(term, rule) for term in node.args if not _is_struck_out(term)]
+            if kept and (total := sum(kept[1:], kept[0])).shape == node.shape:
+                return total
+        if (scores := as_scores(program, node)) is not None:
+            return scores
         if type(node) is not cp.Constant:
             return None
         value = numbers(node)
@@ -77,6 +84,14 @@ def _require_own(program: Statement, variable: cp.Variable) -> None:
             f"The variable {name!r} is not this program's. Take symbols from the program that "
             "you are editing, and give your own variables other names."
         )
+
+
+def _is_struck_out(term: cp.Expression) -> bool:
+    """Whether the term is a plain 0 times an atom, as half of ``scalene(x, 1, 0)`` is."""
+    if not isinstance(term, multiply) or all(arg.is_affine() for arg in term.args):
+        return False
+    plain = (k for k in map(bare, term.args) if type(k) is cp.Constant and not given_name(k))
+    return any(k.is_zero() for k in plain) and not term.domain
 
 
 def _same(first: Matrix, second: Matrix) -> bool:

@@ -1,6 +1,7 @@
 """The few leaves and atoms that the programs need beyond CVXPY's own."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -102,10 +103,24 @@ class nonzeros(Atom):
         return [None]
 
 
-def counted(constraint: object) -> tuple[cp.Expression, int] | None:
-    """``(x, k)`` if the constraint reads ``nonzeros(x) <= k`` for an affine x."""
-    if isinstance(constraint, Inequality):
-        count, most = constraint.args
-        if isinstance(count, nonzeros) and count.args[0].is_affine() and most.is_constant():
-            return count.args[0], int(np.floor(most.value))
-    return None
+class Count(NamedTuple):
+    """Of the ``groups`` of entries, each a single one or a row, at most ``most`` are not zero."""
+
+    entries: cp.Expression
+    groups: int
+    most: int
+
+
+def counted(constraint: object) -> Count | None:
+    """The count, if the constraint reads ``nonzeros(x) <= k`` for an affine x.
+
+    ``nonzeros(cp.max(cp.abs(x), axis=1))`` counts the rows of a matrix x.
+    """
+    if not (isinstance(constraint, Inequality) and isinstance(constraint.args[0], nonzeros)):
+        return None
+    (x,), most = constraint.args[0].args, constraint.args[1]
+    groups = x.size
+    if isinstance(x, cp.max) and x.axis == 1 and isinstance(x.args[0], cp.abs):
+        x = x.args[0].args[0]
+    is_count = x.is_affine() and most.is_constant()
+    return Count(x, groups, int(np.floor(most.value))) if is_count else None

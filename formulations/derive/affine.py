@@ -100,10 +100,8 @@ class Affine:
         for key, block in self.blocks.items():
             part = _matrix(block._replace(columns=block.columns - key), self.size)
             product = matrix @ part
-            if part.shape[1] == 1:  # A scalar, such as the intercept, that was in many entries.
-                product = sp.coo_array(
-                    snapped(product.toarray(), CANCELLED * (abs(matrix) @ abs(part)).toarray())
-                )
+            if part.nnz > part.shape[1]:  # A variable, such as the intercept, is in many entries.
+                product = product * (abs(product) > CANCELLED * (abs(matrix) @ abs(part)))
             blocks[key] = _block(product, key)
         return Affine(matrix @ self.constant, blocks)
 

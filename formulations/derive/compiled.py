@@ -16,10 +16,10 @@ from formulations.core.limits import MAX_ENTRIES
 from formulations.core.model import Dual, Primal
 from formulations.core.rows import Row, Statement
 from formulations.core.symbols import Points, counted
-from formulations.core.trees import numbers, terms
+from formulations.core.trees import terms
 from formulations.derive.affine import Affine, stack
 from formulations.derive.lowering import Lowering, Segment, Unsupported
-from formulations.derive.recognition import as_own_form, as_scaled_rows
+from formulations.derive.recognition import as_own_form
 from formulations.derive.standard import Standard, no_columns
 from formulations.errors import FormulationError, NotApplicable
 from formulations.kernels.gram import Gram
@@ -82,7 +82,8 @@ class Compiled(Lowering):
         elif isinstance(item, cp.Expression):
             self.minimise(item, 1)
         elif (count := counted(item)) is not None:
-            self.counts.append((self.copy_of(self.value(count[0])).entries.columns, count[1]))
+            columns = self.copy_of(self.value(count.entries)).entries.columns
+            self.counts.append((columns.reshape(count.groups, -1, order="F"), count.most))
         else:
             self.multipliers[row] = self.constraint(item)
 
@@ -97,7 +98,8 @@ class Compiled(Lowering):
         for row, segments in self.multipliers.items():
             duals[row.name] = total = np.sum([z[segment.rows] for segment in segments], axis=0)
             if isinstance(row.item, cp.Constraint) and segments[0].kind in ("zero", "nonneg"):
-                duals[row.name] = total.reshape(row.item.shape, order="F")
+                entries = total if total.size == row.item.size else total.sum()
+                duals[row.name] = np.reshape(entries, row.item.shape, order="F")
         return duals
 
     def rows_of(self, *owners: str) -> Array:
@@ -144,15 +146,8 @@ class CompiledPrimal(Compiled):
             self.centred |= self.value(model.intercept).blocks.keys()
 
     def special(self, node: cp.Expression) -> Affine | None:
-        model = self.model
-        if (table := model.scored(node)) is not None:
-            return self._scores[id(table)]
-        if type(node) is not api.MulExpression or node.args[1] is not model.slope:
-            return None
-        if not node.ndim == model.slope.ndim == 1:
-            return None
-        found = as_scaled_rows(numbers(node.args[0]), model.X.array)
-        return None if found is None else self._scores[id(model.X)].taken(found[0]) * found[1]
+        table = self.model.scored(node)
+        return None if table is None else self._scores[id(table)]
 
     def finish(self) -> Standard:
         model = self.model

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from formulations.core import cvxpy_api as api
 from formulations.core.inputs import Array, Matrix
-from formulations.core.trees import arguments, attribute_rows, euclidean
+from formulations.core.trees import arguments, attribute_rows, bare, euclidean
 from formulations.derive.affine import Affine, applied, flat, stack
 from formulations.derive.cones import Cones
 from formulations.derive.standard import Block, Standard, joined
@@ -63,6 +63,8 @@ class Lowering:
         # Variables whose squares go through a copy, since centring would change their meaning.
         self.centred: set[int] = set()
         self.slope_key = -1
+        # Variables that an earlier row holds at zero or above, so that |x| is x.
+        self._signed: set[int] = set()
         self._known: dict[int, tuple[cp.Expression, Affine]] = {}
         self._norms: dict[tuple[object, ...], Affine] = {}
         self._pending: dict[int, cp.Expression] = {}
@@ -178,13 +180,7 @@ class Lowering:
     def constraint(self, row: cp.Constraint) -> list[Segment]:
         """Add a constraint. Its multipliers are the sum of those of the segments returned."""
         if isinstance(row, api.Equality | api.Inequality):
-            (left, right), kind = row.args, "zero" if isinstance(row, api.Equality) else "nonneg"
-            most = self.value(right).broadcast(right.shape, row.shape)
-            branches = None if left.is_constant() else self._branches(left)
-            sides = (
-                side.broadcast(left.shape, row.shape) for side in branches or [self.value(left)]
-            )
-            return [self.require(kind, side - most) for side in sides]  # type: ignore[arg-type]
+            return self._comparison(row)
         if type(row) not in (cp.Zero, cp.NonNeg, cp.SOC, cp.PSD, cp.ExpCone, cp.PowCone3D):
             if (simpler := api.simpler_cones(row)) is None:
                 raise Unsupported(type(row).__name__)
@@ -207,6 +203,22 @@ class Lowering:
         else:
             kind, sizes = "exp", ()
         return [self.require(kind, inside.taken(positions.ravel("F")), sizes)]  # type: ignore[arg-type]
+
+    def _comparison(self, row: api.Equality | api.Inequality) -> list[Segment]:
+        """left = right, or left ≤ right. A cap on the largest of some entries is a cap on each."""
+        (left, right), shape = row.args, row.shape
+        if isinstance(right, cp.Variable) and type(bare(left)) is cp.Constant and left.is_zero():
+            self._signed.add(id(right))
+        if isinstance(left, cp.norm_inf | cp.max) and row.size == 1 and not left.is_constant():
+            left = left.args[0] if isinstance(left, cp.max) else cp.abs(left.args[0])
+            shape = left.shape
+        if isinstance(left, cp.abs) and id(left.args[0]) in self._signed:
+            left = left.args[0]
+        most = self.value(right).broadcast(right.shape, shape)
+        branches = None if left.is_constant() else self._branches(left)
+        sides = (side.broadcast(left.shape, shape) for side in branches or [self.value(left)])
+        kind: Kind = "zero" if isinstance(row, api.Equality) else "nonneg"
+        return [self.require(kind, side - most) for side in sides]
 
     def _semidefinite(self, matrix: Affine, shape: tuple[int, ...]) -> Segment:
         if len(shape) != 2:

@@ -1,36 +1,11 @@
 """The training data, where a user has written them into a row as plain numbers."""
 
 import numpy as np
-import scipy.sparse as sp
 
 from formulations.core.inputs import Array, Matrix, dense
 
 # Two matrices are the same if they differ by this share of their entries: a few roundings.
 SAME = 1e-12
-
-
-def as_scaled_rows(matrix: Matrix, X: Matrix) -> tuple[Array, Array] | None:
-    """The rows of X and their factors in a matrix like ``y[:, None] * X`` or ``X[y > 0]``.
-
-    A selection is recognised only if it is not scaled and its rows have no copies in X.
-    """
-    if np.ndim(matrix) != 2 or sp.issparse(matrix) != sp.issparse(X):
-        return None
-    probe = 2 + np.cos(np.arange(X.shape[1]))
-    theirs, ours = matrix @ probe, X @ probe
-    if matrix.shape == X.shape:
-        rows = np.arange(X.shape[0])
-        # A row of zeros says nothing of its factor, so the row is then left as it was written.
-        factors = theirs / ours if ours.all() else np.zeros(len(rows))
-        for rounded in (np.round(factors), factors):
-            if _equal(matrix, sp.diags_array(rounded) @ X):
-                return rows, rounded
-    order = np.argsort(ours)
-    low, high = np.sort([theirs * (1 - SAME), theirs * (1 + SAME)], axis=0)
-    first, last = np.searchsorted(ours[order], low), np.searchsorted(ours[order], high, "right")
-    if (last - first == 1).all() and _equal(matrix, X[order[first]]):
-        return order[first], np.ones(matrix.shape[0])
-    return None
 
 
 def has_moved_columns(matrix: Matrix, X: Matrix) -> bool:
@@ -40,10 +15,6 @@ def has_moved_columns(matrix: Matrix, X: Matrix) -> bool:
     theirs, ours = (dense(table) - dense(table).mean(axis=0) for table in (matrix, X))
     lengths = np.linalg.norm(theirs, axis=0) * np.linalg.norm(ours, axis=0)
     return bool((np.abs((theirs * ours).sum(axis=0)) >= (1 - SAME) * lengths).all())
-
-
-def _equal(first: Matrix, second: Matrix) -> bool:
-    return bool((abs(first - second) - 4 * np.finfo(float).eps * abs(first)).max() <= 0)
 
 
 def as_own_form(

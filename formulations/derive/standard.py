@@ -87,7 +87,7 @@ class Standard:
         Once the data are written into A, the typical size of each column that the slope multiplies.
     integers, counts
         The columns that must be whole numbers, and for each row ``nonzeros(x) <= k`` its columns
-        and k. Nothing else in the form says so.
+        (a row of them for each thing counted) and k. Nothing else in the form says so.
     """
 
     P: sp.coo_array
@@ -109,7 +109,7 @@ class Standard:
     @property
     def discrete(self) -> Array:
         """The columns that are whole numbers or are counted."""
-        return np.concatenate([self.integers, *(columns for columns, _ in self.counts)])
+        return np.concatenate([self.integers, *(columns.ravel() for columns, _ in self.counts)])
 
     @property
     def is_quadratic_program(self) -> bool:

@@ -33,13 +33,15 @@ ZERO = 1e-9
 
 class _Master:
     """The linear relaxation. Its variables are x, a height under each square, and a switch for
-    each counted entry; an entry whose switch is off is zero."""
+    each counted group of entries; an entry whose switch is off is zero."""
 
     def __init__(self, problem: Standard) -> None:
         self.problem, self.integers, counts = problem, problem.integers, problem.counts
-        self.counted = np.concatenate([np.arange(0), *(columns for columns, _ in counts)])
+        groups = [group for columns, _ in counts for group in columns]
+        self.counted = np.concatenate([np.arange(0), *groups])
+        self.group = np.array([k for k, group in enumerate(groups) for _ in group], int)
         self.squared = np.flatnonzero(problem.P.diagonal())
-        ends = np.cumsum([len(problem.c), len(self.squared), len(self.counted)])
+        ends = np.cumsum([len(problem.c), len(self.squared), len(groups)])
         self.heights, self.switches = np.arange(ends[0], ends[1]), np.arange(ends[1], ends[2])
         self.cost = np.r_[problem.c, np.ones(len(self.heights)), np.zeros(len(self.switches))]
         self.unit = sp.eye_array(ends[2], format="csr")
@@ -91,7 +93,7 @@ class _Master:
 
     def propose(self, job: Job) -> Vertex | None:
         entries = self.unit[self.counted]
-        room = self.unit[self.switches].multiply(self.reach[:, None])
+        room = self.unit[self.switches[self.group]].multiply(self.reach[:, None])
         links = [LinearRows(sign * entries - room, 0) for sign in (1, -1)]
         return self._run(self.cost, links, np.r_[self.integers, self.switches], job)
 
@@ -120,16 +122,16 @@ def optimise_integers(whole_problem: Standard, units: Units, job: Job) -> Propos
 
     # The first choice rounds the relaxation, and keeps the largest entries of each count.
     whole = np.round(start.values[integers])
-    ranks = [
-        np.argsort(np.argsort(-np.abs(start.values[at]))) < most for at, most in problem.counts
-    ]
+    sizes = ((np.abs(start.values[at]).max(axis=1), most) for at, most in problem.counts)
+    ranks = [np.argsort(np.argsort(-size)) < most for size, most in sizes]
     on = np.concatenate([np.zeros(0, bool), *ranks])
     best, best_value, seen = None, np.inf, set()
     while (choice := (*whole, *on)) not in seen:
         seen.add(choice)
-        fixed = np.r_[integers, master.counted[~on]]
+        fixed = np.r_[integers, master.counted[~on[master.group]]]
         try:
-            point = _with_fixed(problem, fixed, np.r_[whole, np.zeros(np.sum(~on))], continuous)
+            values = np.r_[whole, np.zeros(len(fixed) - len(whole))]
+            point = _with_fixed(problem, fixed, values, continuous)
         except NoSolution as proof:
             if proof.ray is not None:
                 master.touch_cones(proof.ray[len(fixed) :])
