@@ -46,6 +46,8 @@ class Derivation:
         part of the intercept's equation that those weights make up.
     offset : Form
         The intercept's constant part, which a term such as (b - 2)² leaves in the objective.
+    ridge : Form
+        The κ of ½κ‖w‖², by which the multipliers were divided to give those weights, or else 1.
     balancing : list of Form
         The objective and the conditions that the intercept's equation has gone into.
     plane : tuple of Unknown
@@ -60,6 +62,7 @@ class Derivation:
     coefficients: Form = field(default_factory=Form)
     total: Form = field(default_factory=Form)
     offset: Form = field(default_factory=Form)
+    ridge: Form = field(default_factory=Form)
     balancing: list[Form] = field(default_factory=list)
     plane: tuple[Unknown, ...] = ()
     obstacle: str | None = None
@@ -87,9 +90,8 @@ class Derivation:
         offset = linear_coefficient(reduced.value, marker)
         balancing = reduced.unmark(marker)
         coefficients, total = weights[model.X].times(scale), total.times(scale)
-        return cls(
-            lagrangian, full, reduced, coefficients, total, offset, balancing, obstacle=why_not
-        )
+        of_model = coefficients, total, offset, Form((), (scale.inverse,))
+        return cls(lagrangian, full, reduced, *of_model, balancing, obstacle=why_not)
 
     def writer(self, program: Statement, *others: Unknown) -> Writer[cp.Variable]:
         """A writer with a variable for each unknown that is left, and for these others."""
@@ -142,10 +144,9 @@ def other_side(program: S) -> S:
         items: list[Node] = [objective, *(item for _, item in rows)]
         pairs = zip(items, system.forms, strict=False)
         unrelated = tuple(item for item, form in pairs if form not in derivation.balancing)
-        c, total, offset = map(
-            write, (derivation.coefficients, derivation.total, derivation.offset)
-        )
-        model = DerivedDual(X, c, total, unrelated, objective, offset)
+        parts = derivation.coefficients, derivation.total, derivation.offset, derivation.ridge
+        c, total, offset, ridge = map(write, parts)
+        model = DerivedDual(X, c, total, unrelated, objective, offset, ridge)
     else:
         model = Primal(X, *(names[unknown] for unknown in derivation.plane))
     ordered = [Row("objective", None, objective), *naming.arranged(rows)]

@@ -7,7 +7,7 @@ from formulations.core.inputs import Array
 from formulations.core.model import Primal
 from formulations.core.trees import walk
 from formulations.derive.forms import Forms
-from formulations.derive.hinges import multiple_of
+from formulations.derive.hinges import MAX_SHARED, multiple_of
 from formulations.derive.recognition import has_moved_columns
 from formulations.errors import NotApplicable
 
@@ -74,20 +74,22 @@ def _require_intercept_as_in_f(forms: Forms, model: Primal, z: Array) -> None:
 
 
 def _refuse_stand_ins(forms: Forms, model: Primal, x: Array, z: Array) -> None:
-    """Refuse a variable that does the work of the slope or intercept, though rows use those too."""
+    """Refuse a variable that does the work of the slope or intercept."""
     problem, A, count = forms.compiled.problem, forms.compiled.problem.A, forms.data.y.size
     declared = model.slope, model.intercept, model.length
-    columns = {
-        variable: at
+    # Each candidate is a whole variable of the right size, or one entry of a short one.
+    columns = [
+        (variable, part)
         for variable, at in forms.compiled.columns.items()
-        if variable.size in (model.slope.size, model.intercept.size)
-        and not any(variable is own for own in declared)
-    }
+        if not any(variable is own for own in declared)
+        for part in [at, *(at[:, None] if 1 < len(at) <= MAX_SHARED else ())]
+        if len(part) in (model.slope.size, model.intercept.size)
+    ]
     if not columns:
         return
     is_idle = np.abs(x[:count]).max(initial=0) <= SAME_LEVEL * np.abs(x).max()
     x, z = forms.as_compiled(x, z)
-    for variable, at in columns.items():
+    for variable, at in columns:
         holds = np.bincount(A.row, np.isin(A.col, at), len(problem.b)) > 0
         is_apart = not holds[A.row[A.col <= problem.slope[-1]]].any()
         is_fitted = (
@@ -104,13 +106,15 @@ def _refuse_stand_ins(forms: Forms, model: Primal, x: Array, z: Array) -> None:
 def _adds_to_f(forms: Forms, model: Primal, at: Array, holds: Array, z: Array) -> bool:
     """Whether these columns add a constant, or a product with X, to every score that is pulled on.
 
-    ``holds`` marks their rows.
+    ``holds`` marks their rows. If no row uses the intercept, some of the scores will do.
     """
     problem, A, K = forms.compiled.problem, forms.compiled.problem.A, forms.problem.outputs
     scored = np.flatnonzero(A.col < forms.data.y.size)
     pulls = np.abs(z[A.row[scored]] * A.data[scored])
     is_shared = holds[A.row[scored]]
-    if not is_shared.any() or (pulls[~is_shared] > SAME_LEVEL * pulls.max()).any():
+    is_everywhere = not (pulls[~is_shared] > SAME_LEVEL * pulls.max(initial=0)).any()
+    is_common = len(np.unique(A.col[scored[is_shared]] // K)) > 1
+    if not (is_common and (is_everywhere or not problem.intercept.size)):
         return False
     probe = np.zeros(len(problem.c))
     probe[at] = np.sqrt(2 + np.arange(len(at)))  # Any values that are unlikely to cancel will do.

@@ -4,10 +4,12 @@ import numpy as np
 
 from formulations.core.inputs import Array
 from formulations.core.model import Primal
+from formulations.derive.dual.recovery import DerivedDual, require_expansion
 from formulations.derive.forms import Forms
 from formulations.derive.standard import ROUNDING
 from formulations.errors import NotApplicable
 from formulations.margins.declared import SAME_LEVEL, require_declared_function
+from formulations.margins.owners import NOBODY, common_columns, row_owners
 
 
 def intercept_shift(forms: Forms, x: Array, z: Array) -> float:
@@ -23,18 +25,19 @@ def intercept_shift(forms: Forms, x: Array, z: Array) -> float:
     model = forms.convex.model
     if isinstance(model, Primal):
         require_declared_function(forms, model, x, z)
-        if not forms.problem.intercept.size and _stray_intercept(forms, x)[0]:
-            raise NotApplicable(
-                f"In the row {forms.compiled.titles_of(forms.reads_f)}, another variable stands in "
-                f"for the intercept {model.intercept.name()}, which no row uses. So f is not the "
-                "function that was fitted."
-            )
         return 0.0
     if forms.crossing is None:
+        require_expansion(model)
         raise NotApplicable(
             f"The row {forms.convex.rows[0].title} does not hold this program's own quadratic "
             "form over continuous variables, so α is not a classifier's expansion in its kernel. "
             "To use another kernel, pass kernel=."
+        )
+    if isinstance(model, DerivedDual) and forms.crossing.tilt:
+        raise NotApplicable(
+            f"The row {forms.convex.rows[0].title} has a term that may belong to the intercept or "
+            "to a margin, and this dual has no primal that would say which. Make the edits on the "
+            "primal instead."
         )
     shift, columns = _stray_intercept(forms, x)
     if shift is None:
@@ -55,15 +58,9 @@ def _stray_intercept(forms: Forms, x: Array) -> tuple[float | None, Array]:
     is_plain = hinges is not None and np.array_equal(hinges.shared, problem.intercept)
     if hinges and is_plain and np.count_nonzero(forms.reads_f) == len(hinges.row):
         return 0.0, np.arange(0)
-    scored = np.flatnonzero(A.col < count)
-    scored = scored[np.bincount(A.row[A.col < problem.scores])[A.row[scored]] == 1]
-    score_of = np.full(len(problem.b), -1)
-    score_of[A.row[scored]] = A.col[scored]
-    entries = np.flatnonzero((score_of[A.row] >= 0) & (A.col >= problem.scores))
-    columns, whose = A.col[entries], score_of[A.row[entries]] // problem.outputs
-    owner = np.zeros(len(x), int)
-    owner[columns] = whose
-    shared = np.setdiff1d(columns[owner[columns] != whose], problem.intercept)
+    owners = row_owners(problem, forms.data.n)
+    scored = np.flatnonzero((A.col < count) & (owners[A.row] != NOBODY))
+    shared = np.setdiff1d(common_columns(problem, owners), problem.intercept)
 
     # What those variables add to the score in each row that holds one.
     alone = np.zeros(len(x))

@@ -148,8 +148,8 @@ def test_regression():
     p = p.penalize("loss", cp.Constant(2, "cost") * cp.sum(over + under))
     dual = p.add("above", p.y - p.f <= tube + over).add("below", p.f - p.y <= tube + under).dual()
     objective = (
-        "maximize Σ_i y_i (α_i - α*_i) - ½ Σ_i Σ_i′ (α_i - α*_i) (α_i′ - α*_i′) K(x_i, x_i′) "
-        "- tube Σ_i (α_i + α*_i)"
+        "maximize Σ_i y_i (α_i - α*_i) - tube Σ_i (α_i + α*_i) "
+        "- ½ Σ_i Σ_i′ (α_i - α*_i) (α_i′ - α*_i′) K(x_i, x_i′)"
     )
     rows = [SIGN, "α*_i ≥ 0", BOX, "α*_i ≤ cost", "Σ_i (α_i - α*_i) = 0"]
     assert formulas(dual) == [objective, *rows]

@@ -55,6 +55,8 @@ def adjoint(m: Form, node: AffAtom) -> Shares | None:
         return [(m.mapped("transpose", cp.transpose, args[0].shape), args[0])]
     if isinstance(node, reshape):
         return [(reshaped(m, args[0].shape, node.order), args[0])]
+    if isinstance(node, index | special_index) and _only_adds_an_axis(node):
+        return [(reshaped(m, args[0].shape), args[0])]
     if isinstance(node, cp.kron | cp.convolve) and node.parameters():
         return None
     if isinstance(node, index | special_index) and (whole := _before_selection(m, node)):
@@ -114,6 +116,12 @@ def _through_product(
     if left.ndim == 1:
         return product(right, m), left
     return m.mapped(("right product", id(right)), lambda v: v @ right.T, left.shape), left
+
+
+def _only_adds_an_axis(node: index | special_index) -> bool:
+    """Whether the index keeps every entry of a vector in its place, as ``eps[:, None]`` does."""
+    places = np.arange(node.args[0].size)
+    return node.args[0].ndim == 1 and np.array_equal(np.ravel(node.numeric([places]), "F"), places)
 
 
 def _before_selection(m: Form, node: index | special_index) -> Form | None:

@@ -39,12 +39,15 @@ class DerivedDual(Dual):
         The items of the rows that owe nothing to the intercept, even if they act along Σc.
     objective, offset
         The objective as it was derived, and what its linear terms add to the intercept.
+    ridge : cvxpy expression
+        The factor by which that objective's multipliers exceed the coefficients.
     """
 
     total: cp.Expression
     unrelated: tuple[Node, ...]
     objective: Node
     offset: cp.Expression
+    ridge: cp.Expression
 
     @property
     def is_offset(self) -> bool:
@@ -69,10 +72,21 @@ def linear_coefficient(form: Form, unknown: Unknown) -> Form:
     return _pulled_back(ONE, tree, unknown.row).coefficients.get(variable, Form(unknown.shape))
 
 
+def require_expansion(model: Dual) -> None:
+    """Refuse a derived dual in which the observations have no coefficients."""
+    if not model.coefficients.variables():
+        raise NotApplicable(
+            "No row of this dual's primal holds f, so the dual has no expansion over the "
+            "observations to predict with. Write those rows in terms of f. If they hold a centred "
+            "or rescaled copy of X, pass that copy to the builder as X."
+        )
+
+
 def recover(
     system: System, lagrangian: Lagrangian, model: Dual, program: Statement
 ) -> tuple[Unknown, Unknown]:
     """Change the unknowns of the system so that the slope and the intercept are among them."""
+    require_expansion(model)
     c, objective = model.coefficients, program.rows[0]
     w = Unknown((model.X.shape[1], *c.shape[1:]), objective, role="slope")
     b = Unknown(c.shape[1:], objective, role="intercept")
@@ -84,11 +98,16 @@ def recover(
     total = model.total if isinstance(model, DerivedDual) else c
     direction = _pulled_back(b.form.times(scale), total, objective).coefficients
     along = _along(system, others, direction, b)
-    for row in program.rows:
-        if isinstance(model, DerivedDual) and row.item is model.objective:
-            along += Form(b.shape, (Term.of(model.offset),) if model.is_offset else ())
-        elif id(row.item) not in unrelated and not b.shape:
-            along += _tilt(row, program.sense, direction, b)
+    if isinstance(model, DerivedDual) and model.is_offset:
+        along += Form(b.shape, (Term.of(model.offset),))
+    derived = model.objective if isinstance(model, DerivedDual) else None
+    for row in () if b.shape else program.rows:
+        if row.item is not derived and id(row.item) not in unrelated:
+            along += _tilt(row, direction, b)
+    if isinstance(model, DerivedDual) and objective.item is not derived and not b.shape:
+        # Only a change to the objective moves b. What it held along Σc before may be a margin.
+        before = _pulled_back(b.form.times(Term.of(model.ridge)), total, objective).coefficients
+        along -= _tilt(replace(objective, item=model.objective), before, b)
     _define(system, w, slope)
     if along.terms:
         _define(system, b, along)
@@ -145,11 +164,12 @@ def _along(
     return total
 
 
-def _tilt(row: Row, sense: int, direction: dict[cp.Variable, Form], b: Unknown) -> Form:
+def _tilt(row: Row, direction: dict[cp.Variable, Form], b: Unknown) -> Form:
     """What the linear terms of an objective or a penalty add to b, by acting in its direction."""
     if isinstance(row.item, cp.Constraint):
         return Form()
-    stated = sense * row.item.expr if isinstance(row.item, Objective) else row.item
+    stated = row.item.expr if isinstance(row.item, Objective) else row.item
+    stated = -stated if isinstance(row.item, cp.Maximize) else stated
     found = []
     for factor, node in terms(stated)[0]:
         if node.is_affine():

@@ -194,12 +194,16 @@ def _total(piece: Piece, shape: Shape) -> Piece:
 
 
 def _sum(pieces: Iterable[Piece]) -> cp.Expression:
-    """Positive pieces come first, and among those of one sign, atoms and then scalars."""
+    """Positive pieces come first, and among those of one sign, atoms and then scalars.
+
+    A sum over a vector is subtracted before any atom is, to keep a dual's linear terms together.
+    """
 
     def place(piece: Piece) -> tuple[int, ...]:
         nodes = [piece.tree, *(factor for factor, _ in piece.scale.factors)]
         ndim = max((node.ndim for node in nodes if node is not None), default=0)
-        return piece.scale.number < 0, not piece.is_atom, ndim
+        is_negative, is_total = piece.scale.number < 0, piece.rank == Rank.VECTOR and not ndim
+        return is_negative, not (is_negative and is_total), not piece.is_atom, ndim
 
     ordered = sorted(pieces, key=place)
     trees = [_product(piece) if piece.scale.number >= 0 else -_product(piece) for piece in ordered]
