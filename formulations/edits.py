@@ -1,7 +1,8 @@
 """Stock edits. Each is a callable from `Program` to `Program`, written with the public verbs only.
 
 Any function of a program is an edit too. These are frozen dataclasses so that they clone, pickle
-and tune. A bound "in margins" is in units of f scaled to put the margin at ±1.
+and tune. A bound "in margins" is in units of f scaled to put the margin at ±1. A regressor and a
+detector have no margin, and there it is in the units of f.
 
 Examples
 --------
@@ -12,6 +13,7 @@ array([1., 0.])
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -20,13 +22,16 @@ import cvxpy as cp
 import numpy as np
 import pandas as pd
 
+from formulations.core.constants import among
+from formulations.core.cvxpy_api import given_name
 from formulations.core.inputs import Array, read_number
 from formulations.core.model import Primal
 from formulations.core.symbols import nonzeros
-from formulations.core.trees import Node, euclidean, is_sum_of_sizes, rewrite, terms
+from formulations.core.targets import Kind
+from formulations.core.trees import Node, euclidean, is_sum_of_sizes, rewrite, swapping, terms, walk
 from formulations.derive.convexify import maximised, norm_rows
 from formulations.errors import NotApplicable
-from formulations.margins.rows import margin_rows
+from formulations.margins.rows import margin_rows, shares_of, variable_level
 from formulations.program import Program
 
 __all__ = [
@@ -43,11 +48,26 @@ __all__ = [
 ]
 
 
+# Why an edit may have no meaning for a kind of target.
+ONLY_DIFFERENCES: dict[Kind, str] = {
+    "several classes": "with a function for each class, only differences between them matter"
+}
+NO_CLASSES: dict[Kind, str] = {
+    "number": "a regressor has no classes",
+    "none": "a detector's observations have no classes",
+}
+
+
+def _refuse(program: Program, edit: object, reasons: Mapping[Kind, str]) -> None:
+    if reason := reasons.get(program.data.target.kind):
+        raise NotApplicable(f"{type(edit).__name__} has no meaning here: {reason}.")
+
+
 def _linear(program: Program, edit: object) -> Program:
     """The primal of a program whose coefficients belong to its columns."""
     if program.model.X.kernel:
         raise NotApplicable(
-            f"{type(edit).__name__} is about the coefficients of the columns, and a classifier "
+            f"{type(edit).__name__} is about the coefficients of the columns, and a model "
             "with a nonlinear kernel has none. Expand the columns and use the linear kernel."
         )
     return program.primal()
@@ -58,10 +78,33 @@ def _slope(program: Program) -> cp.Variable:
     return program.model.slope
 
 
-def _margin(program: Program) -> cp.Variable | int:
+def _margin(program: Program) -> cp.Expression | int:
     """One margin, in the units of ``program.f``."""
     M = maximised(program)
-    return 1 if M is None else M
+    return _margin_of_slack(program) if M is None else M
+
+
+def _margin_of_slack(program: Program) -> cp.Expression | int:
+    """One margin, in the units of ``program.eps``: ρ in a ν classifier, and otherwise 1."""
+    level = variable_level(program)
+    return 1 if level is None else level
+
+
+def _with_slack(program: Program) -> Program:
+    """The program with a loss such as 9.25's max(0, 1 - y·f) written as slack and two rows."""
+    if "eps" in program.symbols or "margin" in program or "slack" in program:
+        return program
+    eps = cp.Variable(program.data.n, "eps")
+    for loss in program.nodes:
+        if isinstance(loss, cp.maximum) and loss.shape == eps.shape and len(loss.args) == 2:
+            floor, shortfall = sorted(loss.args, key=lambda arg: not arg.is_constant())
+            if floor.is_constant() and floor.is_zero() and shortfall.is_affine():
+                p = program.rewritten(swapping([(loss, eps)]))
+                p = p.add("margin", shortfall <= eps).add("slack", eps >= 0)
+                with suppress(NotApplicable):
+                    if np.array_equal(margin_rows(p).get("margin", 0), 1):  # Then ε is in margins.
+                        return p
+    return program
 
 
 def _with_regulariser(program: Program, regulariser: cp.Expression) -> Program:
@@ -77,6 +120,8 @@ def _with_regulariser(program: Program, regulariser: cp.Expression) -> Program:
     def rule(node: Node) -> cp.Expression | None:
         if not (isinstance(node, cp.Expression) and node.is_scalar() and not node.is_constant()):
             return None
+        if any(isinstance(k, cp.Parameter) or given_name(k) for k in among(walk([node]))):
+            return None  # A factor such as λ stays a symbol.
         parts, constant = terms(node)
         weights = [weight(*part) for part in parts]
         if constant or None in weights:
@@ -106,6 +151,7 @@ class Sign:
     signs: Mapping[Any, int]
 
     def __call__(self, program: Program) -> Program:
+        _refuse(program, self, ONLY_DIFFERENCES)
         p = _linear(program, self)
         for column, sign in self.signs.items():
             if sign not in (1, -1):
@@ -123,6 +169,7 @@ class Ordered:
     columns: Sequence[Any]
 
     def __call__(self, program: Program) -> Program:
+        _refuse(program, self, ONLY_DIFFERENCES)
         p = _linear(program, self)
         for lower, higher in pairwise(self.columns):
             p = _add(p, f"{lower} below {higher}", p.coef(lower) <= p.coef(higher))
@@ -145,6 +192,11 @@ class ElasticNet:
             raise ValueError(f"l1_ratio must lie between 0 and 1, but is {r}.")
         if p.uses(getattr(p.model, "length", None)):
             raise NotApplicable("Rows with constants in the book's units need the objective ½‖w‖².")
+        if r == 1 and (shares := shares_of(p)) and shares.is_scale_free:
+            raise NotApplicable(
+                "With ‖w‖₁ alone, every term of a ν program grows in proportion to w, so its "
+                "optimum is zero or has no end. Use ElasticNet, or a program with a cost."
+            )
         w = _slope(p)
         parts = [r * cp.norm1(w)] if r else []
         parts += [(1 - r) * cp.sum_squares(w) / 2] if r < 1 else []
@@ -180,10 +232,12 @@ class ClassBudgets:
     budgets: Mapping[Any, float]
 
     def __call__(self, program: Program) -> Program:
-        p = program.primal()
+        _refuse(program, self, NO_CLASSES)
+        p = _with_slack(program.primal())
+        margin = _margin_of_slack(p)
         for label, budget in self.budgets.items():
             most = read_number(budget, f"The budget of class {label!r}", zero=True)
-            p = _add(p, f"budget of {label}", p.total_slack(label) <= most)
+            p = _add(p, f"budget of {label}", p.total_slack(label) <= most * margin)
         return p
 
 
@@ -198,9 +252,10 @@ class NeymanPearson:
     bound: float
 
     def __call__(self, program: Program) -> Program:
-        p, rate = program.primal(), read_number(self.bound, "bound", zero=True)
-        size = p.weights[p.y == p.sign_of(self.label)].sum()
-        return _add(p, f"error rate of {self.label}", p.total_slack(self.label) / size <= rate)
+        _refuse(program, self, NO_CLASSES)
+        p, rate = _with_slack(program.primal()), read_number(self.bound, "bound", zero=True)
+        mean = p.total_slack(self.label) / p.weights[p.data.target.members(self.label)].sum()
+        return _add(p, f"error rate of {self.label}", mean <= rate * _margin_of_slack(p))
 
 
 @dataclass(frozen=True)
@@ -209,6 +264,7 @@ class Fairness:
 
     This is the constraint of Zafar, Valera, Gomez Rodriguez and Gummadi (2017). The ``attribute``
     z is a column of ``side`` or else of X. One with two values that are not numbers is coded 0, 1.
+    With a function for each class, the bound holds for each.
     """
 
     attribute: Any
@@ -235,13 +291,17 @@ class Robust:
     """yᵢ f(xᵢ + δ) clears the margin for every δ with ‖δ‖ ≤ ``radius``, in the columns' units.
 
     That is yᵢ f(xᵢ) - radius·‖β‖* ≥ M(1 - εᵢ), with ‖·‖* the dual of ``norm`` (1, 2 or inf).
+    In regression, f(xᵢ + δ) stays in the tube in the same way.
     """
 
     radius: float
     norm: float = 2
 
     def __call__(self, program: Program) -> Program:
-        p = _linear(program, self)
+        _refuse(
+            program, self, ONLY_DIFFERENCES | {"none": "a detector's b would absorb the radius"}
+        )
+        p = _with_slack(_linear(program, self))
         duals: dict[float, int | str] = {1: "inf", 2: 2, np.inf: 1}
         if self.norm not in duals:
             raise ValueError(f"norm must be 1, 2 or numpy.inf, but is {self.norm!r}.")
@@ -262,22 +322,33 @@ class MaxFeatures:
         p = _linear(program, self)
         if read_number(self.k, "k") % 1:
             raise ValueError(f"k must be a whole number, but is {self.k!r}.")
-        return _add(p, "features", nonzeros(_slope(p)) <= self.k)
+        w = _slope(p)  # A column is used if any class has a coefficient for it.
+        return _add(p, "features", nonzeros(w if w.ndim == 1 else cp.max(cp.abs(w), 1)) <= self.k)
 
 
 @dataclass(frozen=True, eq=False)
 class Require:
-    """yₖ f(zₖ) ≥ ``margin``, in margins: the ``points`` zₖ must be given the ``labels`` yₖ."""
+    """yₖ f(zₖ) ≥ ``margin``, in margins: the ``points`` zₖ must be given the ``labels`` yₖ.
+
+    With a function for each class, that of the label must beat each of the others by as much.
+    """
 
     points: Any
     labels: Any
     margin: float = 1.0
 
     def __call__(self, program: Program) -> Program:
+        _refuse(program, self, {"number": NO_CLASSES["number"]})
         p, least = program.primal(), read_number(self.margin, "margin")
-        f, signs = p.at(self.points), np.array([p.sign_of(k) for k in np.atleast_1d(self.labels)])
-        if f.shape != signs.shape:
-            raise ValueError(f"Lengths differ: there are {f.size} points and {signs.size} labels.")
-        return _add(
-            p, "required", cp.multiply(cp.Constant(signs, "label"), f) >= least * _margin(p)
-        )
+        f, target = p.at(self.points), p.data.target
+        classes = np.array([target.position_of(k) for k in np.atleast_1d(self.labels).tolist()])
+        if f.shape[0] != classes.size:
+            raise ValueError(
+                f"Lengths differ: there are {f.shape[0]} points and {classes.size} labels."
+            )
+        if f.ndim == 1:
+            signs = cp.Constant(2.0 * classes - 1, "label")
+            return _add(p, "required", cp.multiply(signs, f) >= least * _margin(p))
+        indicator = cp.Constant(np.eye(f.shape[1])[classes], "label")
+        own = cp.sum(cp.multiply(indicator, f), axis=1, keepdims=True)
+        return _add(p, "required", own - f >= least * (1 - indicator))

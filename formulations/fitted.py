@@ -116,7 +116,7 @@ class Fitted(Generic[S]):
 
     @property
     def support(self) -> Array:
-        """The rows on the margin or violating it. Without a margin, those with a multiplier."""
+        """The rows that reach or pass the margin, tube or boundary; or else those with α ≠ 0."""
         return _given(self._quantities.support).copy()
 
     @property

@@ -86,12 +86,10 @@ class Program(Statement):
 
     def sign_of(self, label: Hashable) -> float:
         """How one of the user's two labels is coded in ``y``: -1 or +1."""
-        classes = self.data.classes.tolist()
-        if len(classes) != 2:
-            raise NotApplicable("Labels are coded as -1 and +1 only where there are two.")
-        if label not in classes:
-            raise ValueError(f"There is no class {label!r}; this program separates {classes}.")
-        return 2.0 * classes.index(label) - 1
+        position = self.data.target.position_of(label)
+        if self.data.target.kind == "several classes":
+            raise NotApplicable("Here y has a 0/1 column for each class, and no label has a sign.")
+        return 2.0 * position - 1
 
     def __getitem__(self, key: str) -> Any:
         """The CVXPY constraint, objective or penalty with this name or equation number."""
@@ -125,17 +123,22 @@ class Program(Statement):
         return model.at(self.data.read_query(points))
 
     def total_slack(self, label: Hashable = None) -> cp.Expression:
-        """The weighted sum of ``eps`` over one class, or over all observations."""
+        """The weighted sum of ``eps``, and of any ``eps_star``, over one class or over all rows."""
         self._primal_model("slack variables")
-        eps = self.symbols.get("eps")
-        if eps is None or eps.shape != (self.data.n,) or not self.uses(eps):
+        named = (self.symbols.get(name) for name in ("eps", "eps_star"))
+        parts = [
+            e for e in named if e is not None and e.shape[:1] == (self.data.n,) and self.uses(e)
+        ]
+        if not parts:
             raise NotApplicable(
                 "This program has no slack variable: no row holds an eps with an entry for each "
                 "observation. A hard margin has none, and svc has."
             )
+        eps = sum(parts[1:], parts[0])
+        eps = cp.sum(eps, axis=1) if eps.ndim == 2 else eps
         if label is None:
             return self.data.sum(eps)
-        members = np.flatnonzero(self.y == self.sign_of(label))
+        members = self.data.target.members(label)
         if self.data.weighted:
             return self.data.weight_symbol[members] @ eps[members]
         return cp.sum(eps[members])

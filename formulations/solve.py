@@ -36,14 +36,14 @@ def solved(program: S, job: Job) -> Solution[S]:
         if "forms" in job.memory:
             forms.follow(job.memory["forms"])
         job.memory["forms"] = forms
-        causes.require_bounded_margin(forms)
+        causes.require_bounded_margin(forms, job)
     try:
         proposal, certificate, point = Plan(forms, job).certified()
     except OutOfTime:
         raise
     except NotCertified as failure:
         raise causes.explain(forms, job, failure) from None
-    causes.require_finite_margin(forms, proposal)
+    causes.require_finite_margin(forms, proposal, job)
 
     reading = Reading(forms, proposal, point, certificate.covers_norm)
     with single_threaded_blas():

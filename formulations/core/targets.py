@@ -1,5 +1,6 @@
 """What a program predicts: one of two classes, one of several, a number, or membership."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from formulations.core.inputs import LARGEST_VALUE, Array, read_only, read_vector
+from formulations.errors import NotApplicable
 
 Kind = Literal["two classes", "several classes", "number", "none"]
 
@@ -76,6 +78,21 @@ class Target:
         return Target(
             "several classes", read_only((self.y[:, None] == [-1, 1]) * 1.0), self.classes
         )
+
+    def position_of(self, label: Hashable) -> int:
+        """The place of one of the user's labels among the classes."""
+        if self.kind == "number":
+            raise NotApplicable(f"A regressor has no classes, so there is no class {label!r}.")
+        if label not in (classes := self.classes.tolist()):
+            raise ValueError(f"There is no class {label!r}; this program separates {classes}.")
+        return int(classes.index(label))
+
+    def members(self, label: Hashable) -> Array:
+        """The positions of the observations of one class."""
+        if self.kind == "none":
+            raise NotApplicable("A detector's observations have no classes.")
+        position = self.position_of(label)
+        return np.flatnonzero(self.labels == self.classes[position])
 
     @property
     def labels(self) -> Array:

@@ -18,6 +18,7 @@ from formulations.errors import (
 )
 from formulations.kernels.spaces import Columns
 from formulations.margins.budgets import Budgets
+from formulations.margins.shares import Shares
 from formulations.solving.conflicts import (
     conflict,
     is_infeasible,
@@ -47,8 +48,10 @@ def widens_margin(forms: Forms) -> bool:
     return bool(used) and all(any(variable is own for own in declared) for variable in used)
 
 
-def require_bounded_margin(forms: Forms) -> None:
-    """Refuse at once a budget that pays for ignoring the features."""
+def require_bounded_margin(forms: Forms, job: Job) -> None:
+    """Refuse at once a budget or a ν that pays for ignoring the features."""
+    if (shares := Shares.of(forms)) and _is_too_large(shares) and shares.is_plain:
+        raise _nu_too_large(shares, job)
     if forms.problem.c.any() or not (budgets := Budgets.of(forms)):
         return
     if budgets.separable.is_plain and budgets.given >= budgets.most * (1 - 1e-15):
@@ -59,11 +62,13 @@ def require_bounded_margin(forms: Forms) -> None:
         )
 
 
-def require_finite_margin(forms: Forms, optimum: Proposal) -> None:
-    """Refuse an optimum at w = 0, if the program asked for the widest margin."""
-    if optimum.space is None or optimum.slope.any() or not widens_margin(forms):
+def require_finite_margin(forms: Forms, optimum: Proposal, job: Job) -> None:
+    """Refuse an optimum at w = 0, if the program asked for the widest margin or gave a ν."""
+    if optimum.space is None or optimum.slope.any():
         return
-    if not (forms.crossing and forms.problem.size(optimum.values)):
+    if shares := Shares.of(forms):
+        raise _nu_too_small(shares, _least_nu(shares, job))
+    if widens_margin(forms) and not (forms.crossing and forms.problem.size(optimum.values)):
         raise unbounded_margin(forms)
 
 
@@ -88,13 +93,15 @@ def explain(forms: Forms, job: Job, failure: NotCertified) -> FormulationError:
     advice += "leave out presolve=False, " * (not job.presolve)
     return cause or NotCertified(
         f"{failure} An answer needs 1e-6. To help, {advice}standardise the columns (scaling "
-        "matters most with a polynomial kernel), or use a less extreme cost or budget. If you "
-        "edited the objective, check that it has a minimum."
+        "matters most with a polynomial kernel), or use a less extreme cost, budget or ν. If "
+        "you edited the objective, check that it has a minimum."
     )
 
 
 def _cause(forms: Forms, job: Job) -> FormulationError | None:
     problem, budgets = forms.problem, Budgets.of(forms)
+    if (shares := Shares.of(forms)) and (wrong_nu := _nu_out_of_range(shares, job)):
+        return wrong_nu
     if forms.crossing and (names := conflict(forms, None, job)):
         return _infeasible(forms, names, "Loosen or drop one of them.")
     space = separating_space(forms) if problem.scores else None
@@ -143,6 +150,61 @@ def _infeasible(
     titles = ", ".join(map(forms.compiled.title_of, names))
     return Infeasible(
         f"No classifier satisfies these rows together: {titles}. {remedy}", names, least
+    )
+
+
+def _is_too_large(shares: Shares) -> bool:
+    return shares.given > shares.most * (1 + SHORT)
+
+
+def _least_nu(shares: Shares, job: Job) -> float | None:
+    """The lower end of the usable ν, if the rows have one and it can be found."""
+    try:
+        return shares.least(job.by_default()) if shares.is_scale_free else None
+    except OutOfTime:
+        raise
+    except (NotCertified, TooLarge):
+        return None
+
+
+def _nu_out_of_range(shares: Shares, job: Job) -> FormulationError | None:
+    if _is_too_large(shares):
+        is_unbounded = runaway(shares.forms, separating_space(shares.forms), job) is not None
+        return _nu_too_large(shares, job) if is_unbounded else None
+    least = _least_nu(shares, job)
+    return _nu_too_small(shares, least) if least and shares.given <= least else None
+
+
+def _usable_nu(shares: Shares, least: float | None) -> str:
+    if least is None:
+        return f"ν can be at most {shares.most:.10g}."
+    if least >= shares.most * (1 - SHORT):
+        return "No ν works with these rows on this data; use a cost, or a more flexible kernel."
+    return f"Use a ν above {least:.10g} and at most {shares.most:.10g}."
+
+
+def _nu_too_large(shares: Shares, job: Job) -> UnboundedMargin:
+    limit = "1" if shares.most == 1 else "twice the smaller class's share of the observations"
+    return UnboundedMargin(
+        f"ν = {shares.given:g} is too large. It is more than {limit}, so the margin has no "
+        f"maximum. {_usable_nu(shares, _least_nu(shares, job))}"
+    )
+
+
+def _nu_too_small(shares: Shares, least: float | None) -> BudgetTooSmall:
+    forms = shares.forms
+    fault = "the classes overlap in more than that share of the observations"
+    if forms.data.target.kind == "none":
+        fault = (
+            "the observations surround the origin, which a detector must part them from (a radial "
+            "kernel always can)"
+        )
+    if not shares.is_plain:
+        fault = "the rows allow nothing better"
+    return BudgetTooSmall(
+        f"ν = {shares.given:g} is too small to leave a margin. The optimum is w = 0, as {fault}. "
+        f"{_usable_nu(shares, least)}",
+        [row.name for row in forms.convex.rows],
     )
 
 

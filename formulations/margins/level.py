@@ -45,7 +45,7 @@ def margin_level(forms: Forms, x: Array, shift: float) -> Level | None:
         problem.c[hinges.shared] == 0
     )
     reach = float(is_reach @ (pushes[first] * values))
-    return Level(edge - reach if 0 < constant and reach < edge else edge, edge)
+    return Level(edge - reach if reach < edge * (1 - SAME_LEVEL) else edge, edge)
 
 
 def _margin_hinges(forms: Forms, hinges: Hinges) -> Array | None:

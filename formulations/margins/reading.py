@@ -24,6 +24,7 @@ from formulations.kernels.decision import Decision
 from formulations.margins.declared import SAME_LEVEL
 from formulations.margins.intercept import intercept_shift
 from formulations.margins.level import Level, margin_level
+from formulations.margins.support import on_own_rows
 from formulations.solving.completion import NO_SLACK
 
 # A multiplier below this share of the largest is a solver's stand-in for zero.
@@ -226,6 +227,8 @@ class Reading:
             raise self._refusal(
                 "This loss gives every observation a multiplier, so none stands out"
             )
+        elif self._has_function and (own := on_own_rows(self.forms, self.proposal)):
+            holds, sizes = own
         else:
             sizes = np.abs(self._pulls if self._has_function else self.alpha)
             sizes = sizes.max(axis=1) if sizes.ndim > 1 else sizes

@@ -53,6 +53,12 @@ class Names:
     def symbol(self, leaf: cp.Expression) -> str:
         """A leaf's symbol. A constant without a name gets a letter, so data is never printed."""
         say, name = self.say, given_name(leaf)
+        if (
+            name == "n"
+            and type(leaf) is cp.Constant
+            and np.array_equal(leaf.value, self.sizes["n"])
+        ):
+            return name
         if isinstance(leaf, Points) and not self.observations(leaf):
             symbol, rows = self.make_up(_identity(leaf), "zqr"), leaf.shape[0]
             self.legend[symbol] = say.words(f"{rows} given points" if rows > 1 else "a given point")

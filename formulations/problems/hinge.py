@@ -44,6 +44,6 @@ def hinge(
 def _rows(data: Data, kernel: Kernel | None, lam: cp.Constant) -> Program:
     X, y = data.constants(kernel)
     w, b = cp.Variable(X.shape[1], "w"), cp.Variable((), "b")
-    loss = data.sum(cp.pos(1 - cp.multiply(y, b + X @ w)))
+    loss = data.sum(cp.maximum(0, 1 - cp.multiply(y, b + X @ w)))
     rows = [Row("objective", "9.25", cp.Minimize(loss + lam * cp.sum_squares(w)))]
     return Program.of(data, rows, Primal(X, w, b))

@@ -47,7 +47,7 @@ def nu_svc(
     return _rows(data, check_kernel(kernel), read_nu(nu), count_of(data))
 
 
-def _rows(data: Data, kernel: Kernel | None, nu: cp.Constant, n: cp.Constant) -> Program:
+def _rows(data: Data, kernel: Kernel | None, nu: cp.Constant, n: cp.Expression) -> Program:
     X, y = data.constants(kernel)
     w, b = cp.Variable(X.shape[1], "w"), cp.Variable((), "b")
     eps, rho = cp.Variable(data.n, "eps"), cp.Variable((), "rho")

@@ -52,7 +52,7 @@ def one_class(
     return _rows(data, check_kernel(kernel), read_nu(nu), count_of(data))
 
 
-def _rows(data: Data, kernel: Kernel | None, nu: cp.Constant, n: cp.Constant) -> Program:
+def _rows(data: Data, kernel: Kernel | None, nu: cp.Constant, n: cp.Expression) -> Program:
     X, _ = data.constants(kernel)
     w, b, eps = cp.Variable(X.shape[1], "w"), cp.Variable((), "b"), cp.Variable(data.n, "eps")
     rows = [

@@ -14,6 +14,6 @@ def read_nu(nu: object) -> cp.Constant:
     return cp.Constant(share, "nu")
 
 
-def count_of(data: Data) -> cp.Constant:
-    """The constant ``n``, which counts each observation as often as its weight says."""
-    return cp.Constant(data.weights.sum(), "n")
+def count_of(data: Data) -> cp.Expression:
+    """The number of observations n, with each counted as often as its weight says."""
+    return cp.sum(data.weight_symbol) if data.weighted else cp.Constant(data.n, "n")

@@ -49,22 +49,26 @@ def svr(
     if (tube is None) == (nu is None):
         raise TypeError("Give exactly one of tube= and nu=.")
     data = Data.read(X, y, sample_weight, side, Target.numbers_in)
-    space, price = check_kernel(kernel), cp.Constant(read_number(cost, "cost"), "cost")
-    if nu is None:
-        return _rows(data, space, price, cp.Constant(read_number(tube, "tube", zero=True), "tube"))
-    width = cp.Variable((), "tube")
-    program = _rows(data, space, price, width, read_nu(nu) * count_of(data) * width)
-    return program.with_rows([*program.rows, Row("width", None, width >= 0)])
+    price = cp.Constant(read_number(cost, "cost"), "cost")
+    if nu is not None:
+        return _rows(data, check_kernel(kernel), price, cp.Variable((), "tube"), read_nu(nu))
+    width = cp.Constant(read_number(tube, "tube", zero=True), "tube")
+    return _rows(data, check_kernel(kernel), price, width, None)
 
 
 def _rows(
-    data: Data, kernel: Kernel | None, cost: cp.Constant, tube: cp.Expression, *rent: cp.Expression
+    data: Data,
+    kernel: Kernel | None,
+    cost: cp.Constant,
+    tube: cp.Expression,
+    nu: cp.Constant | None,
 ) -> Program:
-    """The rows of both forms. With ν, the tube pays a ``rent`` of ν·n for each unit of width."""
     X, y = data.constants(kernel)
     w, b = cp.Variable(X.shape[1], "w"), cp.Variable((), "b")
     eps, eps_star = cp.Variable(data.n, "eps"), cp.Variable(data.n, "eps_star")
-    loss = sum(rent, data.sum(eps + eps_star))
+    loss = data.sum(eps + eps_star)
+    if nu is not None:
+        loss = nu * count_of(data) * tube + loss
     rows = [
         Row("objective", None, cp.Minimize(cp.sum_squares(w) / 2 + cost * loss)),
         Row("above", None, y - (b + X @ w) <= tube + eps),
@@ -72,4 +76,6 @@ def _rows(
         Row("slack above", None, eps >= 0),
         Row("slack below", None, eps_star >= 0),
     ]
+    if nu is not None:
+        rows.append(Row("width", None, tube >= 0))
     return Program.of(data, rows, Primal(X, w, b))

@@ -105,7 +105,7 @@ def test_fairness_to_groups_with_the_same_mean_changes_nothing():
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
-def test_a_variable_margin_that_a_row_with_both_labels_closes_gives_zero(kernel):
+def test_a_variable_margin_that_a_row_with_both_labels_closes_is_refused(kernel):
     p, rho = fm.classifier(np.r_[X[:1], X], np.r_[-y[0], y], kernel=KERNELS[kernel]), cp.Variable()
-    s = p.penalize("loss", cp.mean(cp.pos(rho - margins(p))) - 0.02 * rho).solve()
-    assert [s.objective, s[rho], *s.f] == pytest.approx(np.zeros(63), abs=1e-9)
+    with pytest.raises(fm.BudgetTooSmall, match=r"ν = 0\.02 is too small"):
+        p.penalize("loss", cp.mean(cp.pos(rho - margins(p))) - 0.02 * rho).solve()

@@ -45,6 +45,11 @@ def with_middle_intercept(
     binds[: problem.cones.zero] = binds[problem.cones.linear :] = True
     free[problem.P.row] = False
     moved = point
+    if (
+        problem.outputs > 1
+        and not _rates(problem, np.isin(np.arange(len(free)), problem.intercept) * 1.0).any()
+    ):
+        moved = replace(point, x=point.x + _between_classes(problem, point, binds, free, job))
     for move in moves:
         if (found := _direction(problem, binds, free, move)) is None:
             continue
@@ -111,8 +116,7 @@ def _by_search(
     problem: Standard, point: Proposal, direction: Array, binds: Array, loose: Array, job: Job
 ) -> Array:
     """The change to the middle where ``loose`` variables can give way, by two linear programs."""
-    slack = problem.about(point.origin).b - problem.times(point.x)
-    room, rates = np.maximum(slack, 0) * ~binds, _rates(problem, direction)
+    room, rates = _room(problem, point, binds), _rates(problem, direction)
     unit = np.median(room[rates != 0] / np.abs(rates[rates != 0])) or 1.0
     matrix = sp.hstack([rates[:, None], problem.A.tocsc()[:, np.flatnonzero(loose)]], "csr")
     rows = [LinearRows(matrix, room / unit, np.where(binds, 0, -np.inf))]
@@ -128,4 +132,37 @@ def _by_search(
         middle += 0 if end is None else unit * end.x / 2
     change = middle[0] * direction
     change[loose] = middle[1:]
+    return change
+
+
+def _room(problem: Standard, point: Proposal, binds: Array) -> Array:
+    """How far each row may move before it is violated. One that binds must stay as it is."""
+    return np.maximum(problem.about(point.origin).b - problem.times(point.x), 0) * ~binds
+
+
+def _between_classes(
+    problem: Standard, point: Proposal, binds: Array, free: Array, job: Job
+) -> Array:
+    """The change to the middle of the optimal intercepts, where only their differences matter.
+
+    With each class's intercept held in turn, the others have a lowest and a highest optimum. The
+    middle is the mean of all those, which for two classes is the middle of the interval.
+    """
+    columns, change = np.flatnonzero(free), np.zeros(len(free))
+    matrix, is_intercept = problem.A.tocsc()[:, columns], np.isin(columns, problem.intercept)
+    rows = [LinearRows(matrix, _room(problem, point, binds), np.where(binds, 0, -np.inf))]
+    ends = []
+    for held in problem.intercept:
+        reach = np.where(columns == held, 0, np.inf)
+        for cost in is_intercept * 1.0, is_intercept * -1.0:
+            try:
+                end = minimise(cost, rows, (-reach, reach), np.arange(0), 0, job.by_default())
+            except OutOfTime:
+                raise
+            except NotCertified:  # The intercepts have no end.
+                return change
+            ends.append(np.zeros(len(columns)) if end is None else end.x)
+        if not np.any(ends):  # They are unique.
+            return change
+    change[columns] = np.mean(ends, axis=0)
     return change
