@@ -13,7 +13,6 @@ array([1., 0.])
 """
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -28,10 +27,19 @@ from formulations.core.inputs import Array, read_number
 from formulations.core.model import Primal
 from formulations.core.symbols import nonzeros
 from formulations.core.targets import Kind
-from formulations.core.trees import Node, euclidean, is_sum_of_sizes, rewrite, swapping, terms, walk
+from formulations.core.trees import (
+    Node,
+    euclidean,
+    is_sum_of_sizes,
+    mentions,
+    rewrite,
+    swapping,
+    terms,
+    walk,
+)
 from formulations.derive.convexify import maximised, norm_rows
 from formulations.errors import NotApplicable
-from formulations.margins.rows import margin_rows, shares_of, variable_level
+from formulations.margins.rows import is_plain_margin, margin_rows, shares_of, variable_level
 from formulations.program import Program
 
 __all__ = [
@@ -92,18 +100,20 @@ def _margin_of_slack(program: Program) -> cp.Expression | int:
 
 def _with_slack(program: Program) -> Program:
     """The program with a loss such as 9.25's max(0, 1 - y·f) written as slack and two rows."""
-    if "eps" in program.symbols or "margin" in program or "slack" in program:
+    is_taken = "eps" in program.symbols or "margin" in program or "slack" in program
+    if is_taken or program.data.target.kind != "two classes":
         return program
     eps = cp.Variable(program.data.n, "eps")
     for loss in program.nodes:
         if isinstance(loss, cp.maximum) and loss.shape == eps.shape and len(loss.args) == 2:
             floor, shortfall = sorted(loss.args, key=lambda arg: not arg.is_constant())
             if floor.is_constant() and floor.is_zero() and shortfall.is_affine():
-                p = program.rewritten(swapping([(loss, eps)]))
+                p = program
+                for row in (row for row in program.rows if mentions(row.item, loss)):
+                    p = p.replace(row.name, rewrite(row.item, swapping([(loss, eps)])))
                 p = p.add("margin", shortfall <= eps).add("slack", eps >= 0)
-                with suppress(NotApplicable):
-                    if np.array_equal(margin_rows(p).get("margin", 0), 1):  # Then ε is in margins.
-                        return p
+                if is_plain_margin(p, "margin"):
+                    return p.replace("margin", cp.multiply(p.y, p.f) >= 1 - eps)
     return program
 
 
@@ -199,7 +209,7 @@ class ElasticNet:
             )
         w = _slope(p)
         parts = [r * cp.norm1(w)] if r else []
-        parts += [(1 - r) * cp.sum_squares(w) / 2] if r < 1 else []
+        parts += [(1 - r) / 2 * cp.sum_squares(w)] if r < 1 else []
         return _with_regulariser(p, sum(parts[1:], parts[0]))
 
 
@@ -308,7 +318,9 @@ class Robust:
         loss = read_number(self.radius, "radius", zero=True) * cp.norm(_slope(p), duals[self.norm])
         for name, scale in margin_rows(p).items():
             needed, achieved = p[name].args
-            p = p.replace(name, achieved - (loss if np.all(scale == 1) else scale * loss) >= needed)
+            lost = loss if np.all(scale == 1) else scale * loss
+            is_tube = p.data.target.kind == "number"
+            p = p.replace(name, needed + lost <= achieved if is_tube else achieved - lost >= needed)
         return p
 
 

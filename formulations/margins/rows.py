@@ -34,6 +34,16 @@ def margin_rows(program: Statement) -> dict[str, Array | float]:
     return found
 
 
+def is_plain_margin(program: Statement, row: str) -> bool:
+    """Whether this row says y·f ≥ 1 - slack for every observation, however it is spelt."""
+    forms = Forms(program)
+    hinges = forms.hinges
+    if hinges is None or not (hinges.is_one_each and forms.compiled.rows_of(row)[hinges.row].all()):
+        return False
+    is_unit = (hinges.level == 1) & (hinges.scale == 1) & (hinges.sign == forms.data.y)
+    return bool(is_unit.all()) and hinges.intercept is not None and len(hinges.shared) == 1
+
+
 def shares_of(program: Statement) -> Shares | None:
     """The ν structure of a primal, which is compiled only if a scalar in its objective may be ρ."""
     assert isinstance(program.model, Primal)

@@ -27,10 +27,12 @@ class Display:
     program: Statement
     sections: dict[str, list[Row]]
 
-    def _lines(self, notation: Notation) -> list[Line]:
-        """A line for each row, and then the legend. Expressions in a section add up."""
+    def _setter(self, notation: Notation) -> Typesetter:
         every = (row for rows in self.sections.values() for row in rows)
-        setter = Typesetter(self.program.with_rows([self.program.rows[0], *every]), notation)
+        return Typesetter(self.program.with_rows([self.program.rows[0], *every]), notation)
+
+    def _lines(self, setter: Typesetter) -> list[Line]:
+        """A line for each row, and then the legend. Expressions in a section add up."""
         lines = []
         for heading, rows in self.sections.items():
             section: list[Line] = []
@@ -42,11 +44,12 @@ class Display:
         return lines + legend(setter)
 
     def __repr__(self) -> str:
-        return as_text(self._lines(TEXT))
+        return as_text(self._lines(self._setter(TEXT)))
 
     def to_latex(self) -> str:
         """The lines as an ``aligned`` environment, for use in math mode with amsmath."""
-        return as_latex(self._lines(LATEX))
+        setter = self._setter(LATEX)
+        return as_latex(self._lines(setter), setter)
 
     def _repr_latex_(self) -> str:
         return f"$$\n{self.to_latex()}\n$$"

@@ -1,6 +1,7 @@
 """The entry of any CVXPY expression at a tuple of indices, as a formula."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Literal
 
 import cvxpy as cp
@@ -9,6 +10,7 @@ import scipy.sparse as sp
 
 from formulations.core import cvxpy_api as api
 from formulations.core.inputs import Matrix
+from formulations.derive.dual.lagrangian import kernel_form
 from formulations.kernels.gram import Gram
 from formulations.printing.indices import (
     At,
@@ -78,7 +80,7 @@ def entry(node: cp.Expression, at: At) -> Term:
     at = broadcast(at, node.shape)
     if not isinstance(node, api.Atom):
         return _leaf(node, at)
-    for rule in (_entrywise, _rearranged, _stacked, _product, _reduced):
+    for rule in (_over_classes, _entrywise, _rearranged, _stacked, _product, _reduced):
         if (term := rule(node, at)) is not None:
             return term
     return Entry(node, at, _function(node)) if at else _function(node)
@@ -150,6 +152,14 @@ def literal(node: cp.Expression) -> Matrix | None:
     return None
 
 
+def _over_classes(node: api.Atom, at: At) -> Term | None:
+    """A quadratic form in K for each column of a matrix, as one sum."""
+    if not isinstance(node, api.AddExpression) or (form := kernel_form(node)) is None:
+        return None
+    v, gram = form
+    return over("Σ", v.shape[1:], lambda k: _quadratic_form(lambda i: entry(v, i + k), gram))
+
+
 def _entrywise(node: api.Atom, at: At) -> Term | None:
     is_real_part = isinstance(node, cp.conj | cp.real) and node.args[0].is_real()
     if is_real_part or isinstance(node, api.Promote | api.broadcast_to | api.Wrap):
@@ -205,7 +215,7 @@ def _product(node: cp.Expression, at: At) -> Term | None:
     if isinstance(node, cp.Trace):
         return over("Σ", node.args[0].shape[:1], lambda k: entry(node.args[0], k + k))
     if isinstance(node, api.QuadForm) and node.args[0].is_real():
-        return _quadratic_form(node.args[0].flatten("F"), node.args[1])
+        return _quadratic_form(partial(entry, node.args[0].flatten("F")), node.args[1])
     if type(node) is not api.MulExpression:
         return None
     left, right = node.args
@@ -218,9 +228,9 @@ def _product(node: cp.Expression, at: At) -> Term | None:
     )
 
 
-def _quadratic_form(vector: cp.Expression, matrix: cp.Expression) -> Term:
+def _quadratic_form(vector: Callable[[At], Term], matrix: cp.Expression) -> Term:
     def write(at: At) -> Term:
-        term = times(entry(vector, at[:1]), entry(vector, at[1:]), entry(matrix, at))
+        term = times(vector(at[:1]), vector(at[1:]), entry(matrix, at))
         row, column = (index.positions.min() for index in at)
         if isinstance(matrix, Gram) and row != column:  # Two blocks mirror each other.
             return times(Number(2), term) if row < column else ZERO

@@ -14,7 +14,7 @@ from formulations.printing.terms import in_lines
 from formulations.printing.typeset import Typesetter, signed
 
 # The book lists the variables under "maximize" in this order. The user's own come last.
-ORDER = ("beta0", "beta", "w", "b", "alpha", "alpha_star", "lam", "eps", "M")
+ORDER = ("beta0", "beta", "w", "b", "alpha", "alpha_star", "lam", "eps", "eps_star", "M")
 # More definitions than this on one line of the legend would widen the whole display.
 VALUES_TO_A_LINE = 3
 # An objective with more symbols than this goes on in the next line, so that it fits a page.
@@ -106,7 +106,16 @@ def as_text(lines: list[Line], indent: int = 0) -> str:
     return "\n".join(row.rstrip() for row in rows)
 
 
-def as_latex(lines: list[Line], under_first: str = "") -> str:
+def _tag(name: str, setter: Typesetter) -> str:
+    """A row's name in LaTeX. A derived name such as "sign of lam" ends in the variable's letter."""
+    words, _, last = name.rpartition(" ")
+    variable = setter.program.symbols.get(last)
+    if words in ("in", "sign of", "optimal") and isinstance(variable, cp.Variable):
+        return LATEX.words(f"{words} ") + setter.symbol(variable)
+    return LATEX.words(name)
+
+
+def as_latex(lines: list[Line], setter: Typesetter, under_first: str = "") -> str:
     """The lines as an ``aligned`` environment. A row with a number shows that, not its name."""
     rows: list[str] = []
     for lead, written, name, number in lines:
@@ -114,7 +123,7 @@ def as_latex(lines: list[Line], under_first: str = "") -> str:
         if under_first and not rows:
             lead = rf"\underset{{{under_first}}}{{{lead}}}"
         number = number.replace("′", "'")
-        tag = rf"(\mathrm{{{number}}})" if number else LATEX.words(name)
+        tag = rf"(\mathrm{{{number}}})" if number else _tag(name, setter)
         rows.append(rf"{lead} \quad & {written}" + (tag and f" && {tag}"))
     return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"
 
@@ -128,7 +137,7 @@ def text(program: Statement) -> str:
 def latex(program: Statement) -> str:
     setter = Typesetter(program, LATEX)
     lines, variables = _lines(setter), _variables(setter)
-    return as_latex(lines + legend(setter, *_origins(setter), sizes=True), variables)
+    return as_latex(lines + legend(setter, *_origins(setter), sizes=True), setter, variables)
 
 
 def table(program: Statement) -> pd.DataFrame:

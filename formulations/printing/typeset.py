@@ -190,7 +190,7 @@ class Typesetter:
         if not shown:
             return body
         if term.form == "for all":
-            ranges = ", ".join(self._range(*pair) for pair in shown)
+            ranges = say("comma").join(self._range(*pair) for pair in shown)
             return Piece(say("for all", body.text, ranges), SUM)
         if term.form == "family":
             ranges = ", ".join(self._range(*pair) for pair in shown)
@@ -216,6 +216,8 @@ class Typesetter:
         return letter
 
     def _range(self, letter: str, runs: Range) -> str:
+        if runs.is_complete and runs.size == 2 and not runs.axis:
+            return f"{letter} = 1, 2"
         if runs.is_complete:
             return f"{letter} = 1, {self.notation('dots')}, {runs.axis or runs.size}"
         return self.notation("in", letter, self.names.set(runs.axis, runs.positions))
@@ -245,7 +247,7 @@ class Typesetter:
             for index, axis, size in zip(term.at, axes, array.shape, strict=False)
             if index and axis != "h" and (axis or size > 1)
         ]
-        are_letters = all(re.fullmatch("[ijkm]", subscript) for subscript in subscripts)
+        are_letters = all(re.fullmatch("[ijkm][′']*", subscript) for subscript in subscripts)
         text = ("" if are_letters else ",").join(subscripts)
         if text and (own := re.fullmatch(r"(.*)_\{?(\d+)\}?", symbol)) and not term.written:
             symbol, text = own[1], f"{own[2]},{text}"  # The symbol has a subscript of its own.

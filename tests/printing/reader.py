@@ -66,7 +66,7 @@ class Reader:
 
     def range(self):
         letter = self.need(LETTER)[0]
-        if end := self.take(r"(?: = 1, …,| ≤) (\w+)"):
+        if end := self.take(r"(?: = 1, …,| = 1,| ≤) (\w+)"):
             return letter, range(1, int(self.values.get(end[1], end[1])) + 1)
         if self.rest.startswith(" ∈ "):
             return letter, self.members()

@@ -104,7 +104,7 @@ class Lagrangian:
             raise _no_rule(node, row)
         elif (norm := euclidean(node)) and norm[1] == 2:
             self._gather(Conjugate(node, m.spread(()), row), unshaped(norm[0]))
-        elif form := _kernel_form(node):
+        elif form := kernel_form(node):
             self._gather(Conjugate(node, m.spread(()), row), *form)
         elif isinstance(node, AffAtom) and (shares := adjoint(m, node)) is not None:
             for share, arg in shares:
@@ -154,7 +154,7 @@ def _product_with_data(node: cp.Expression) -> tuple[Points, cp.Expression] | No
     return None
 
 
-def _kernel_form(node: Atom) -> tuple[cp.Expression, Gram] | None:
+def kernel_form(node: Atom) -> tuple[cp.Expression, Gram] | None:
     """v and K, if the node is vᵀKv, or the sum of that over all the columns of a matrix v."""
     terms = node.args if isinstance(node, AddExpression) else [node]
     forms = [

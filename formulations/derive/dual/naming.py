@@ -57,6 +57,10 @@ def _in_dual(unknown: Unknown, weighs_observations: bool) -> tuple[str, ...]:
         return "alpha", "alpha_star"
     if not unknown.nonneg:
         return ("nu", "xi", "zeta") if unknown.role == "row" else ("u", "v", "s")
+    if _is_sign(unknown.row) and any(
+        v.name().endswith("_star") for v in unknown.row.item.variables()
+    ):
+        return "mu_star", "eta", "kappa"
     if unknown.shape or _is_sign(unknown.row):
         return "mu", "eta", "kappa"
     return "lam", "tau", "kappa"
