@@ -1,16 +1,21 @@
 """`verify`: every case and claim on every solver, in one table."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 from tqdm import tqdm
 
 import formulations as fm
-from classicml.textbook.claims import MARGIN_CLAIMS, NEIGHBOUR_CLAIMS, Claim
+from classicml.textbook.claims import ON_EACH_SOLVER, ON_FURTHER_DATA, ONCE
 from classicml.textbook.findings import Finding, shown
-from classicml.textbook.published import available_cases
+from classicml.textbook.published import SPECS, available_cases, files_of, folder_of
+from classicml.textbook.samples import Sample
 from formulations.solving.conic.solvers import solver_name
+
+# A check's title, its source, the function that computes it, and the solver that this will use.
+Check = tuple[str, str, Callable[[], Iterator[Finding]], str | None]
 
 
 def verify(
@@ -23,7 +28,7 @@ def verify(
     Parameters
     ----------
     solver : str or list of str, optional
-        By default, every installed solver.
+        By default, every installed solver. A few slow checks run once, by the default method.
     data : path, optional
         A folder with the files of further cases, which cannot ship with the package.
     progress : bool
@@ -43,20 +48,14 @@ def verify(
     """
     named = [solver] if isinstance(solver, str) else solver or fm.installed_solvers()
     solvers = list(dict.fromkeys(map(solver_name, named)))
-    checks: list[tuple[str, str, Claim, str | None]] = []
-    for case in available_cases(None if data is None else Path(data)):
-        for name in solvers if case.uses_solver else [None]:
-            checks.append((case.spec["id"], case.spec["source"], case.findings, name))
-    for claims, names in ((MARGIN_CLAIMS, solvers), (NEIGHBOUR_CLAIMS, [None])):
-        for claim, source in claims:
-            checks += [(claim.__name__.replace("_", "-"), source, claim, name) for name in names]
+    checks = _checks(solvers, None if data is None else Path(data))
 
     lines = []
     for title, source, check, name in (
         tqdm(checks, "Verifying", leave=False) if progress else checks
     ):
         try:
-            findings = list(check(name))
+            findings = list(check())
         except fm.FormulationError as error:
             findings = [Finding("solution", "exists", type(error).__name__, False, str(error))]
         lines += [
@@ -74,3 +73,34 @@ def verify(
             for finding in findings
         ]
     return pd.DataFrame(lines)
+
+
+def _checks(solvers: Sequence[str], extra: Path | None) -> list[Check]:
+    """The published cases and then the claims, as far as their data is at hand."""
+    if extra:
+        _require_some_case(extra)
+    checks: list[Check] = []
+    for case in available_cases(extra):
+        for name in solvers if case.on_each_solver else [None]:
+            checks.append(
+                (case.spec["id"], case.spec["source"], partial(case.findings, name), name)
+            )
+    for claim, source in ON_EACH_SOLVER:
+        checks += [(_title(claim), source, partial(claim, name), name) for name in solvers]
+    checks += [(_title(claim), source, claim, None) for claim, source in ONCE]
+    for study, source, spec in ON_FURTHER_DATA:
+        if folder := folder_of(spec, extra):
+            checks.append((_title(study), source, partial(study, Sample(spec, folder)), None))
+    return checks
+
+
+def _title(claim: Callable[..., object]) -> str:
+    return claim.__name__.replace("_", "-")
+
+
+def _require_some_case(extra: Path) -> None:
+    specs = [*SPECS, *(spec for _, _, spec in ON_FURTHER_DATA)]
+    further = [spec for spec in specs if not folder_of(spec, None)]
+    if not any(folder_of(spec, extra) for spec in further):
+        names = sorted({name for spec in further for name in files_of(spec)})
+        raise ValueError(f"{extra} holds no case's files. Looked for {', '.join(names)}.")
