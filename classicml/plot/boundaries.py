@@ -1,6 +1,7 @@
-"""Margin classifiers: the boundary, its margins, the support vectors and their slack."""
+"""Classifiers and detectors: the boundary, its margins, the support vectors and their slack."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,10 @@ from matplotlib.collections import LineCollection
 from matplotlib.patches import Patch
 
 import formulations as fm
-from classicml.plot import style
-from classicml.plot.plane import REGION_OPACITY, Plane, final_step, two_columns
+from classicml.plot import fitted, style
+from classicml.plot.plane import REGION_OPACITY, RING, Plane, two_columns
 
-# A ring's area, in markers.
-RING = 4.0
-SLACK_COLOUR = "#777777"
+VERDICTS = np.array(["inlier", "outlier"])
 BINS = 40
 
 
@@ -31,14 +30,15 @@ def boundary(
     """Draw the boundary f = 0 and the margins f = ±1, and ring the support vectors.
 
     What the program's rows give no meaning is left out. A robust row's margins lie further out.
-    With more than two classes, it draws the predicted regions in place of the margins.
+    With more than two classes, or a joint program, it draws the predicted regions in place of the
+    margins. A detector's rows are marked as the inliers and outliers that it takes them for.
 
     Parameters
     ----------
-    model : Solution, fitted margin classifier, or pipeline that ends in one
+    model : Solution, fitted classifier or detector, or pipeline that ends in one
     X, y : table of two columns and its labels, optional
-        The default is the training data, but a pipeline or a fit of several classes needs them.
-        Other rows than the training data are drawn without rings.
+        The default is the training data, but a pipeline or a fit of several programs needs them.
+        Other rows than the training data are drawn without rings. A detector takes no y.
     slack : bool
         Whether to show each violation: as a line to the row's own margin if the boundary is
         straight, and otherwise as a disc whose area grows with ε.
@@ -55,42 +55,43 @@ def boundary(
     >>> [text.get_text() for text in boundary(solution).get_legend().get_texts()]
     ['no', 'yes', 'boundary', 'margin', 'support vector']
     """
-    solutions = list(_solutions(model).values())
-    if X is None and y is None and len(solutions) == 1 and final_step(model)[0] is model:
-        X, y = _training_rows(solutions[0])
-    plane, ax = Plane.read(X, y), style.axes(ax)
-    classes = model.classes_ if hasattr(model, "classes_") else solutions[0].program.data.classes
-    edge = _edge(solutions[0]) if len(classes) == 2 else None
+    first = next(iter(fitted.solutions(model).values()))
+    kind = first.program.data.target.kind
+    if kind == "number":
+        raise fm.NotApplicable("A regressor has no boundary to draw. Use plot.tube.")
+    X, y = fitted.observations(model, X, y)
+    if kind == "none":
+        plane, classes = _verdicts(model, X, y), VERDICTS
+    else:
+        plane = Plane.read(X, y)
+        classes = getattr(model, "classes_", first.program.data.classes)
+    ax, edge = style.axes(ax), None
     plane.frame(ax)
     entries = plane.scatter(ax, classes)
-    if len(classes) == 2:
-        entries += _level_lines(ax, plane, model, edge)
+    if kind == "none":
+        entries += _level_lines(ax, plane, lambda rows: -model.decision_function(rows), edge)
+    elif kind == "two classes" and len(classes) == 2:
+        edge = _edge(first)
+        entries += _level_lines(ax, plane, model.decision_function, edge)
     else:
         plane.shade(ax, model, classes)
-    if (support := _support(model, plane)) is not None:
-        ring = {"s": RING * plane.marker_area, "linewidths": 0.8 * plane.scale}
-        plane.dots(ax, support, facecolors="none", edgecolors=style.INK, **ring)
-        key = style.key(marker="o", markersize=10, fillstyle="none", linestyle="")
-        entries.append((key, "support vector"))
-        if slack and edge and solutions[0].eps.any():
-            entries.append(_slack(ax, plane, model, solutions[0]))
+    if (support := fitted.support(model, plane.table(plane.X))) is not None:
+        entries.append(plane.ring(ax, support))
+        if slack and edge and first.eps.any():
+            entries.append(_slack(ax, plane, model, first))
     if legend:
         style.add_legend(ax, entries, plane.target)
     return ax
 
 
-def _solutions(model: Any) -> dict[Any, Any]:
-    final = final_step(model)[0]
-    if hasattr(final, "solutions_"):
-        return final.solutions_
-    if isinstance(final, fm.Solution):
-        if not final.program.data.target.kind.endswith("classes"):
-            raise fm.NotApplicable("Only a classifier has a boundary between classes to draw.")
-        return {(): final}
-    raise TypeError(
-        f"Expected a Solution or a fitted margin classifier, but got a {type(final).__name__}. "
-        "Call solve() or fit() first; for nearest neighbours, use plot.neighbours."
-    )
+def _verdicts(detector: Any, X: Any, y: Any) -> Plane:
+    """The rows, each labelled with what the detector makes of it."""
+    if y is not None:
+        raise ValueError("A detector has no target y. Pass only X, the rows to judge.")
+    plane = Plane.read(X, np.zeros(len(two_columns(X))))
+    rows = plane.X[~np.isnan(plane.X).any(axis=1)]
+    is_outlier = detector.predict(plane.table(rows)) < 0
+    return replace(plane, X=rows, y=VERDICTS[is_outlier.astype(int)])
 
 
 def _edge(solution: Any) -> float | None:
@@ -101,32 +102,11 @@ def _edge(solution: Any) -> float | None:
         return None
 
 
-def _training_rows(solution: Any) -> tuple[Any, np.ndarray]:
-    data = solution.program.data
-    X = two_columns(data.X)
-    labels = data.target.labels
-    return X if data.columns is None else pd.DataFrame(X, columns=data.columns), labels
-
-
-def _support(model: Any, plane: Plane) -> np.ndarray | None:
-    """The positions of the support vectors, or None if the rows are not the training data."""
-    final, prepare = final_step(model)
-    solutions = list(_solutions(model).values())
-    try:
-        support = final.support if isinstance(final, fm.Solution) else final.support_
-    except fm.NotApplicable:
-        return None
-    vectors = getattr(final, "support_vectors_", None)
-    vectors = solutions[0].program.data.X[support] if vectors is None else vectors
-    rows = solutions[0].program.data.n if len(solutions) == 1 else len(plane.X)
-    if len(plane.X) != rows or support.max(initial=0) >= rows or not len(support):
-        return None
-    difference = np.asarray(prepare(plane.table(plane.X[support]))) - vectors
-    return support if abs(difference).max() <= 1e-9 * abs(vectors).max() else None
-
-
-def _level_lines(ax: Axes, plane: Plane, model: Any, edge: float | None) -> list[style.Entry]:
-    grid = plane.evaluate(ax, model.decision_function)
+def _level_lines(
+    ax: Axes, plane: Plane, f: Callable[[Any], np.ndarray], edge: float | None
+) -> list[style.Entry]:
+    """Tint the sides of f = 0, the negative one in the first colour, and draw it and f = ±edge."""
+    grid = plane.evaluate(ax, f)
     sides, far = [style.colour(0), style.colour(1)], np.abs(grid[2]).max() + 1
     ax.contourf(*grid, [-far, 0, far], colors=sides, alpha=REGION_OPACITY)
     ax.contour(*grid, [0], colors=style.INK, linewidths=1.5)
@@ -142,18 +122,18 @@ def _slack(ax: Axes, plane: Plane, model: Any, solution: Any) -> style.Entry:
     eps, starts = solution.eps[rows], plane.X[rows]
     if (gradient := _constant_gradient(ax, plane, model)) is None:
         areas = RING * plane.marker_area * (1 + 3 * eps)
-        plane.dots(ax, rows, s=areas, color=SLACK_COLOUR, alpha=0.25, linewidths=0, zorder=2)
+        plane.dots(ax, rows, s=areas, color=style.SLACK, alpha=0.25, linewidths=0, zorder=2)
         disc = {"marker": "o", "markersize": 13, "markeredgewidth": 0, "alpha": 0.25}
-        return style.key(color=SLACK_COLOUR, linestyle="", **disc), "slack"
+        return style.key(color=style.SLACK, linestyle="", **disc), "slack"
     # The shortest way to the margin as the picture shows it, whatever the units of the axes.
     units = np.ones(2) if ax.get_aspect() == 1 else np.ptp([ax.get_xlim(), ax.get_ylim()], axis=1)
     direction = gradient * units**2
     ends = starts + np.outer(solution.program.y[rows] * eps, direction / (direction @ gradient))
     segments = list(np.stack([starts, ends], axis=1))
     ax.add_collection(
-        LineCollection(segments, color=SLACK_COLOUR, linewidth=0.6 * plane.scale**2), False
+        LineCollection(segments, color=style.SLACK, linewidth=0.6 * plane.scale**2), False
     )
-    return style.key(color=SLACK_COLOUR), "slack"
+    return style.key(color=style.SLACK), "slack"
 
 
 def _constant_gradient(ax: Axes, plane: Plane, model: Any) -> np.ndarray | None:
@@ -164,83 +144,6 @@ def _constant_gradient(ax: Axes, plane: Plane, model: Any) -> np.ndarray | None:
     rises = f[1:3] - f[0]
     is_affine = np.abs(f[0] + shares @ rises - f).max() < 1e-6 * np.abs(rises).max()
     return rises / (high - low) if is_affine else None
-
-
-def panel(solutions: Mapping[Any, Any], *, ax: Any = None) -> np.ndarray:
-    """Draw several boundaries side by side, with one legend.
-
-    Parameters
-    ----------
-    solutions : dict
-        A `Solution` or a fitted two-class estimator for each title.
-    ax : array of Axes, optional
-        One for each solution.
-
-    Returns
-    -------
-    ndarray of Axes
-        Flat, in the order of the solutions.
-
-    Examples
-    --------
-    >>> X, y = [[1, 1], [2, 0], [2, 3]], [0, 0, 1]
-    >>> drawn = panel({"hard": fm.mmc(X, y).solve(), "soft": fm.svc(X, y, budget=1).solve()})
-    >>> [ax.get_title() for ax in drawn]
-    ['hard', 'soft']
-    """
-    count = len(solutions)
-    if not count:
-        raise ValueError("There is nothing to draw.")
-    if ax is None:
-        import matplotlib.pyplot as plt
-
-        columns = 2 if count == 4 else min(count, 3)
-        rows = -(-count // columns)
-        figure = plt.figure(figsize=(3.4 * columns + 1.6, 3.3 * rows), layout="constrained")
-        ax = [figure.add_subplot(rows, columns, k + 1) for k in range(count)]
-    if len(cells := np.ravel(ax)) != count:
-        raise ValueError(f"There are {count} solutions, but ax holds {len(cells)} Axes.")
-    for cell, (title, solution) in zip(cells, solutions.items(), strict=True):
-        style.write(boundary(solution, ax=cell).title, title)
-        cell.title.set_fontsize("medium")
-    # The fullest legend moves to the end of the first row, and serves for all.
-    fullest = max((cell.get_legend() for cell in cells), key=lambda legend: len(legend.texts))
-    entries = list(zip(fullest.legend_handles, (t.get_text() for t in fullest.texts), strict=True))
-    for cell in cells:
-        cell.get_legend().remove()
-    style.add_legend(max(cells, key=lambda cell: cell.get_position(original=True).x1), entries)
-    return cells
-
-
-def budgets(
-    X: Any, y: Any, values: Iterable[float], *, kernel: Any = None, ax: Any = None
-) -> np.ndarray:
-    """Solve the support vector classifier at each budget C, and draw a `panel` of them.
-
-    Parameters
-    ----------
-    X, y : table of two columns and its labels
-    values : iterable of float
-        `formulations.budget_range` gives the usable ones.
-    kernel : Polynomial, Radial or callable, optional
-    ax : array of Axes, optional
-
-    Returns
-    -------
-    ndarray of Axes
-
-    Examples
-    --------
-    >>> budgets([[-1, 0], [1, 0]], [0, 1], [0, 1])[1].get_title()
-    'C = 1: M = 2, 2 support vectors'
-    """
-    two_columns(X)
-    solutions = {}
-    for C in values:
-        program = fm.svm(X, y, kernel=kernel, budget=C) if kernel else fm.svc(X, y, budget=C)
-        fit = program.solve()
-        solutions[f"C = {C:g}: M = {fit.M:.3g}, {len(fit.support)} support vectors"] = fit
-    return panel(solutions, ax=ax)
 
 
 def margins(model: Any, *, ax: Axes | None = None) -> Axes:
@@ -264,10 +167,11 @@ def margins(model: Any, *, ax: Axes | None = None) -> Axes:
     'y f(x)'
     """
     parts, edges = [], set()
-    for name, solution in _solutions(model).items():
-        labels, signs = solution.program.data.target.labels.astype(object), solution.program.y
-        if signs.ndim > 1:
+    for name, solution in fitted.solutions(model).items():
+        target = solution.program.data.target
+        if target.kind != "two classes":
             raise fm.NotApplicable("y·f is defined only for a program of two classes.")
+        labels, signs = target.labels.astype(object), target.y
         edges.add(_edge(solution))
         if not isinstance(name, tuple):  # One class against the rest: keep that class's rows.
             labels = np.where(signs > 0, name, None)

@@ -20,6 +20,8 @@ ALIKE_SPANS = 2.5
 # Beyond this many rows, markers shrink, and vector formats store them as a picture.
 CROWD = 300
 REGION_OPACITY = 0.14
+# A ring's area, in markers.
+RING = 4.0
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,13 @@ class Plane:
         look = {"s": self.marker_area, "zorder": 3, "rasterized": len(self.X) > 10 * CROWD, **look}
         return ax.scatter(*self.X[rows].T, **look)
 
+    def ring(self, ax: Axes, support: np.ndarray) -> style.Entry:
+        """Ring the support vectors, and give the entry for a legend."""
+        size = {"s": RING * self.marker_area, "linewidths": 0.8 * self.scale}
+        self.dots(ax, support, facecolors="none", edgecolors=style.INK, **size)
+        key = style.key(marker="o", markersize=10, fillstyle="none", linestyle="")
+        return key, "support vector"
+
     def scatter(self, ax: Axes, classes: np.ndarray) -> list[style.Entry]:
         """Draw each class in its own colour and marker, and give the entries for a legend."""
         style.require_few(len(classes), "classes")
@@ -110,10 +119,15 @@ def paint(ax: Axes, image: np.ndarray, **look: Any) -> Any:
 def two_columns(X: Any) -> np.ndarray:
     if len(shape := np.shape(X)) != 2 or shape[1] != 2:
         raise ValueError(f"This plot needs a table of two columns, but its shape is {shape}.")
+    return numbers(X, "both columns")
+
+
+def numbers(X: Any, where: str) -> np.ndarray:
+    """A table of floats, with NaN for a missing value. A vector is one column."""
     try:
         return pd.DataFrame(X.toarray() if sp.issparse(X) else X).to_numpy(float, na_value=np.nan)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"This plot needs numbers in both columns: {error}.") from None
+        raise ValueError(f"This plot needs numbers in {where}: {error}.") from None
 
 
 def final_step(model: Any) -> tuple[Any, Callable[[Any], Any]]:

@@ -15,6 +15,7 @@ COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F
 MARKERS = "o^sDvP"
 DASHES = ("-", "--", "-.", ":")
 INK = "#222222"
+SLACK = "#777777"
 # More entries than this make a legend taller than its plot.
 MOST_SERIES = 20
 LONGEST_LABEL = 60
