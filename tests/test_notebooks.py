@@ -18,7 +18,7 @@ def displays(notebook):
 
 
 def test_the_notebooks_are_numbered_without_a_gap():
-    assert [path.name[0] for path in NOTEBOOKS] == list("1234567")
+    assert [path.name[0] for path in NOTEBOOKS] == list("123456789")
 
 
 @each_notebook
