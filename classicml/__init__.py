@@ -10,8 +10,12 @@ if TYPE_CHECKING:
     from classicml import distances, plot
     from classicml.estimators import (
         MaximalMarginClassifier,
+        OneClassSVM,
+        ProgramClassifier,
+        ProgramRegressor,
         SupportVectorClassifier,
         SupportVectorMachine,
+        SupportVectorRegressor,
     )
     from classicml.neighbours.estimators import KNNClassifier, KNNRegressor
     from classicml.neighbours.selection import select_k
@@ -21,8 +25,12 @@ __all__ = [
     "KNNClassifier",
     "KNNRegressor",
     "MaximalMarginClassifier",
+    "OneClassSVM",
+    "ProgramClassifier",
+    "ProgramRegressor",
     "SupportVectorClassifier",
     "SupportVectorMachine",
+    "SupportVectorRegressor",
     "distances",
     "plot",
     "select_k",
@@ -34,8 +42,12 @@ _HOMES = {
     "KNNClassifier": "neighbours.estimators",
     "KNNRegressor": "neighbours.estimators",
     "MaximalMarginClassifier": "estimators",
+    "OneClassSVM": "estimators",
+    "ProgramClassifier": "estimators",
+    "ProgramRegressor": "estimators",
     "SupportVectorClassifier": "estimators",
     "SupportVectorMachine": "estimators",
+    "SupportVectorRegressor": "estimators",
     "select_k": "neighbours.selection",
     "verify": "textbook",
 }

@@ -86,10 +86,15 @@ class Fitted(Generic[S]):
         """The label of each row of X, or the number that a regressor gives it."""
         return self._predicted(self.decision_function(X))
 
+    @property
+    def resolution(self) -> float:
+        """A decision value of less than this size is zero, but for rounding."""
+        return float(SAME_LEVEL * np.ptp(self.f) + 1e-12 * np.abs(self.b).max())
+
     def _predicted(self, f: Array) -> Array:
         target = self.program.data.target
         if target.kind == "none":  # A row on the boundary is inside it, however it was rounded.
-            f = f + SAME_LEVEL * np.ptp(self.f) + 1e-12 * np.abs(self.b)
+            f = f + self.resolution
         return target.predict(f)
 
     # The observations

@@ -1,254 +1,228 @@
-"""What the three estimators share: reading data, solving each contest, and reporting the fit."""
+"""What all the estimators share: reading the data, fitting its contests, and reporting the fit."""
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from typing import Any, Self, cast
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Self
 
-import cvxpy as cp
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags, column_or_1d
-from sklearn.utils.class_weight import compute_class_weight
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-import formulations as fm
-from classicml.estimators.multiclass import contests, votes
-from classicml.estimators.parameters import Edit, EditParameters
+from classicml.estimators.contests import Training, contests_of
+from classicml.estimators.fitted import Fit, Inapplicable, Kept
+from classicml.estimators.parameters import EditParameters
+from classicml.estimators.recipe import Recipe
 from formulations.core.columns import Columns
-from formulations.core.data import Data
-from formulations.core.inputs import Array, Matrix, read_vector, read_weights, require_square
+from formulations.core.inputs import (
+    Array,
+    Matrix,
+    read_vector,
+    read_weights,
+    require_square,
+)
 from formulations.core.reader import InputTable, SideLike, TableLike, as_array, read_side
-from formulations.core.targets import Target
+from formulations.kernels.functions import Precomputed
 
-Builder = Callable[..., fm.Program]
-ClassWeight = Mapping[Any, float] | str | None
-
-
-class Inapplicable(fm.NotApplicable, AttributeError):
-    """A fitted attribute that the edits have taken the meaning from. ``hasattr`` says False."""
+if TYPE_CHECKING:
+    from formulations.program import Program
+    from formulations.solution import Solution
 
 
-def _edited(program: fm.Program, edits: Mapping[str, Edit | None]) -> fm.Program:
-    for name, edit in edits.items():
-        program = program if edit is None else edit(program)
-        if not isinstance(program, fm.Program):
-            raise TypeError(f"The edit {name!r} must return a Program, but gave {type(program)}.")
-    return program
+def read_target(y: ArrayLike | None, n: int) -> Array:
+    """y as a vector of n values, refused in the words that scikit-learn's checks look for."""
+    if y is None:
+        raise ValueError("fit requires y to be passed, but the target y is None.")
+    return read_vector(column_or_1d(as_array(y), warn=True), "y", n)
 
 
-def _solved(
-    build: Builder,
-    data: Data,
-    edits: Mapping[str, Edit | None],
-    chosen: Mapping[str, float],
-    settings: dict[str, Any],
-) -> fm.Solution:
-    """Build, edit and solve. ``chosen`` is a cost or budget that the user set."""
-    program = _edited(build(data), edits)
-    for name, value in chosen.items() if edits else ():
-        # An edit may have copied the number, so see whether another value changes any constant.
-        if not program.uses(program.symbols.get("C" if name == "budget" else name)):
-            other = _edited(build(data, **{name: 2 * value + 1}), edits)
-            if _scalars(other) == _scalars(program):
-                raise fm.NotApplicable(
-                    f"{name}={value:g} would have no effect, as the edits replace every row that "
-                    f"holds it. Leave {name} unset, or use the program's symbol in the new row."
-                )
-    solution = program.solve(**settings)
-    solution.decision  # noqa: B018 (a fit that cannot predict is refused now)
-    return solution
-
-
-def _scalars(program: fm.Program) -> list[float]:
-    """One number for each constant of the program that is not a table of data."""
-    constants = (node for node in program.nodes if type(node) is cp.Constant)
-    return [float(abs(cast(Array, node.value)).sum()) for node in constants]
-
-
-class MarginClassifier(ClassifierMixin, EditParameters):
-    """A classifier that builds a program for each pair of classes, edits it and solves it."""
+class ProgramEstimator(EditParameters):
+    """An estimator that builds a program for each contest, edits it and solves it."""
 
     solver: str | None
     presolve: bool
     time_limit: float | None
     progress: bool
-    multiclass: str
-    n_jobs: int | None
+    _fit: Fit | Kept
 
-    def _builder(self, X: Matrix, weights: Array) -> Builder:
-        """The function from data to program."""
+    def _recipe(self, X: Matrix, weights: Array) -> Recipe:
+        """The builder and its arguments, for these rows and sample weights."""
         raise NotImplementedError
 
-    def _chosen(self) -> dict[str, float]:
-        """The cost or the budget, unless it was left at its default."""
-        return {}
+    def _with_target(self, training: Training, y: ArrayLike | None) -> Training:
+        """The rows with their target, and with any weights that depend on it."""
+        raise NotImplementedError
 
     @property
     def _is_pairwise(self) -> bool:
         """Whether X is a kernel matrix, whose columns stand for the training rows."""
-        return getattr(self, "kernel", None) in ("precomputed", fm.Precomputed())
+        return getattr(self, "kernel", None) in ("precomputed", Precomputed())
 
-    def _fit(
+    def fit(
+        self,
+        X: TableLike,
+        y: ArrayLike | None,
+        sample_weight: ArrayLike | None = None,
+        side: SideLike | None = None,
+    ) -> Self:
+        """Fit the model, or raise a `FormulationError` that says why it has no certified optimum.
+
+        Parameters
+        ----------
+        X : table of shape (n, p)
+        y : vector of n values
+        sample_weight : vector of n weights, optional
+            A weight of 2 equals repeating the row, and 0 equals leaving it out.
+        side : table of n rows, optional
+            Columns that edits may read but that are not features.
+
+        Returns
+        -------
+        self
+        """
+        from classicml.estimators.fitting import fit_contests  # It imports CVXPY.
+
+        training, recipe = self._prepare(X, y, sample_weight, side)
+        contests = contests_of(training.scheme, training.classes)
+        self._fit = Fit(training, contests, recipe, fit_contests(training, contests, recipe))
+        return self
+
+    def _prepare(
         self,
         X: TableLike,
         y: ArrayLike | None,
         sample_weight: ArrayLike | None,
-        class_weight: ClassWeight,
         side: SideLike | None,
-    ) -> Self:
-        if y is None:
-            raise ValueError("fit requires y to be passed, but the target y is None.")
+    ) -> tuple[Training, Recipe]:
+        """Check and copy what ``fit`` was given, and remember its columns."""
+        if self.__sklearn_is_fitted__():
+            del self._fit  # If this fit fails, no half of the old model may answer.
         if not isinstance(edits := {} if self.edits is None else self.edits, Mapping):
             raise TypeError("edits must map names to edits, such as {'signs': Sign({0: +1})}.")
-        given = InputTable(X)
-        validate_data(self, given.data, skip_check_array=True)
-        self._columns = Columns.of(given)
-        matrix = self._columns.encode(given)
-        n = matrix.shape[0]
-        y = read_vector(column_or_1d(as_array(y), warn=True), "y", n)
-        check_classification_targets(y)
-        weights, side_columns = read_weights(sample_weight, n), read_side(side, n)
-        classes = np.unique(y[weights > 0])
-        if len(classes) < 2:
-            found = "one class" if len(classes) else "no class"
-            raise ValueError(f"y has {found} whose sample weight is not zero; two are needed.")
+        table = InputTable(X)
+        validate_data(self, table.data, y=y, skip_check_array=True)
+        self._columns = Columns.of(table)
+        matrix, n = self._columns.encode(table), table.shape[0]
+        weights = read_weights(sample_weight, n)
+        if not weights.any():
+            raise ValueError("sample_weight is zero for every row.")
+        labels = table.names, table.index, read_side(side, n)
+        rows = Training(matrix, np.zeros(n), np.zeros(0), "detection", weights, *labels)
+        training = self._with_target(rows, y)
         if self._is_pairwise:
             require_square(matrix)
-        build = self._builder(matrix, weights)
-        if class_weight is not None:
-            live = weights > 0
-            factors = compute_class_weight(
-                class_weight, classes=classes, y=y[live], sample_weight=weights[live]
-            )
-            weights[live] *= factors[np.searchsorted(classes, y[live])]
-
-        columns, index = given.names, given.index
-        problems = contests(y, classes, self.multiclass)
-        settings = {k: getattr(self, k) for k in ("solver", "presolve", "time_limit", "progress")}
-
-        def part(rows: Array | slice, labels: Array) -> Data:
-            extra = None if side_columns is None else side_columns.iloc[rows]
-            target = Target.two_classes_in(labels, len(labels))
-            own = rows if self._is_pairwise else slice(None)
-            table = matrix[np.ix_(own, own)] if isinstance(own, np.ndarray) else matrix[rows]
-            names = None if columns is None else columns[own]
-            return Data.around(table, target, weights[rows], extra, names, index[rows])
-
-        solutions = Parallel(self.n_jobs if len(problems) > 1 else 1)(
-            delayed(_solved)(build, part(c.rows, c.labels), edits, self._chosen(), settings)
-            for c in problems
+        recipe = replace(
+            self._recipe(matrix, weights),
+            edits={name: edit for name, edit in edits.items() if edit is not None},
+            solver=self.solver,
+            presolve=self.presolve,
+            time_limit=self.time_limit,
+            progress=self.progress,
+            n_jobs=getattr(self, "n_jobs", None),
         )
-        self.classes_, self._rows = classes, [np.arange(n)[c.rows] for c in problems]
-        self.solutions_ = {c.name: s for c, s in zip(problems, solutions, strict=True)}
-        self._support = None
-        with suppress(fm.NotApplicable):
-            supports = [rows[s.support] for rows, s in zip(self._rows, solutions, strict=True)]
-            rows = np.unique(np.concatenate(supports))
-            vectors = rows[:, None].astype(float) if self._is_pairwise else matrix[rows]
-            self._support = rows, vectors, np.array([np.sum(y[rows] == k) for k in classes])
-        return self
+        return training, recipe
 
-    def _read(self, X: TableLike) -> Matrix:
-        """A checked copy of new rows."""
-        table = InputTable(X)
+    # Predicting
+
+    def _blocks(self, X: TableLike) -> Iterator[Array]:
+        """The predictor's scores of new rows, a block of them at a time."""
+        predictor, table = self._fitted.predictor, InputTable(X)
         validate_data(self, table.data, reset=False, skip_check_array=True)
-        return self._columns.encode(table)
+        return predictor.scores(self._columns.encode(table))
 
-    def decision_function(self, X: TableLike) -> Array:
-        """f(x), with the margin at ±1; with more than two classes, a score for each class."""
-        check_is_fitted(self)
-        matrix = self._read(X)
-        columns = [
-            # Of a kernel matrix, a pair of classes has seen only the columns of its own rows.
-            s.decision(matrix if s.program.data.p == matrix.shape[1] else matrix[:, rows])
-            for rows, s in zip(self._rows, self.solutions_.values(), strict=True)
-        ]
-        if len(self.classes_) == 2:
-            return columns[0]
-        pairwise = isinstance(next(iter(self.solutions_)), tuple)
-        decisions = np.column_stack(columns)
-        return votes(decisions, len(self.classes_)) if pairwise else decisions
+    def _scores(self, X: TableLike) -> Array:
+        """The predictor's scores of new rows, as a vector if each row has one."""
+        scores = np.concatenate([*self._blocks(X)])
+        return scores[:, 0] if scores.shape[1] == 1 else scores
 
-    def predict(self, X: TableLike) -> Array:
-        """The class with the highest decision value."""
-        scores = self.decision_function(X)
-        return self.classes_[scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0) * 1]
+    # What a saved model keeps too
 
     @property
-    def solution_(self) -> fm.Solution:
-        """The solution of a two-class fit."""
+    def _fitted(self) -> Fit | Kept:
         check_is_fitted(self)
+        return self._fit
+
+    @property
+    def coef_(self) -> Array:
+        """w, with one row for each contest, or for each class of a joint program."""
+        predictor = self._fitted.predictor
+        if predictor.plane is None or predictor.plane.features or predictor.points:
+            raise AttributeError("coef_ exists only with the linear kernel.")
+        return predictor.plane.w.T.copy()
+
+    @property
+    def intercept_(self) -> Array:
+        """b, with one entry for each contest, or for each class of a joint program."""
+        return self._fitted.predictor.b
+
+    @property
+    def certificates_(self) -> pd.DataFrame:
+        """One line a contest: its objective, its solver, and the figures of its certificate."""
+        names = pd.Index(self._fitted.names, tupleize_cols=False)
+        return pd.DataFrame(self._fitted.figures, names).astype({"distance": float})
+
+    @property
+    def program_texts_(self) -> dict[Hashable, str]:
+        """The edited program of each contest, as it prints."""
+        return dict(zip(self._fitted.names, self._fitted.texts, strict=True))
+
+    # What needs the training rows
+
+    @property
+    def _whole(self) -> Fit:
+        if isinstance(fit := self._fitted, Kept):
+            raise Inapplicable(
+                "A loaded model has no training rows, and so no solutions or support vectors. "
+                "It has program_texts_ and certificates_; fit it again for the rest."
+            )
+        return fit
+
+    @property
+    def solutions_(self) -> Mapping[Hashable, "Solution[Program]"]:
+        """The solution of each contest. One of several is solved when it is first asked for."""
+        return self._whole.solutions
+
+    @property
+    def solution_(self) -> "Solution[Program]":
+        """The solution of a fit that has only one program."""
         if len(self.solutions_) > 1:
             raise AttributeError("With more than two classes there are several; see solutions_.")
         return next(iter(self.solutions_.values()))
 
     @property
-    def program_(self) -> fm.Program:
-        """The edited program of a two-class fit."""
+    def program_(self) -> "Program":
+        """The edited program of a fit that has only one."""
         return self.solution_.program
-
-    def _all(self, name: str) -> list[Any]:
-        """A quantity of each solution."""
-        check_is_fitted(self)
-        try:
-            return [getattr(solution, name) for solution in self.solutions_.values()]
-        except fm.NotApplicable as refusal:
-            raise Inapplicable(*refusal.args) from None
-
-    def _each(self, name: str) -> Array:
-        return np.array(self._all(name))
-
-    def _of_support(self, part: int) -> Array:
-        check_is_fitted(self)
-        if self._support is None:
-            self._all("support")
-        assert self._support is not None
-        return self._support[part]
 
     @property
     def support_(self) -> Array:
-        return self._of_support(0)
+        """The positions of the support vectors, in row order."""
+        return self._whole.support
 
     @property
-    def support_vectors_(self) -> Array:
-        return self._of_support(1)
+    def support_vectors_(self) -> Matrix:
+        """The rows at ``support_``. Those of a kernel matrix are their row numbers."""
+        fit = self._whole
+        if isinstance(fit.recipe.kernel, Precomputed):
+            return fit.support[:, None].astype(float)
+        return fit.training.X[fit.support]
 
     @property
     def n_support_(self) -> Array:
-        return self._of_support(2)
-
-    @property
-    def coef_(self) -> Array:
-        """w, with one row for each of ``solutions_``."""
-        if (w := self._each("w")).ndim == 1:
-            raise AttributeError("coef_ exists only with the linear kernel.")
-        return w
-
-    @property
-    def intercept_(self) -> Array:
-        return self._each("b")
-
-    @property
-    def margin_(self) -> float | Array:
-        """M; with more than two classes, one for each of ``solutions_``."""
-        margins = self._each("M")
-        return float(margins[0]) if len(margins) == 1 else margins
+        """The number of support vectors in each class, or in all if there are no classes."""
+        training, support = self._whole.training, self.support_
+        if not training.classes.size:
+            return np.array([len(support)])
+        return np.bincount(training.y[support], minlength=len(training.classes))
 
     @property
     def dual_coef_(self) -> Array:
-        """αᵢyᵢ for the rows in ``support_``, with one row for each of ``solutions_``."""
-        check_is_fitted(self)
-        signed = np.zeros((len(self._rows), 1 + max(rows[-1] for rows in self._rows)))
-        parts = zip(self._rows, self._all("alpha"), self.solutions_.values(), strict=True)
-        for line, (rows, alpha, solution) in zip(signed, parts, strict=True):
-            line[rows] = alpha * solution.program.y
-        return signed[:, self.support_]
+        """The signed multiplier of each row of ``support_``, for each entry of ``intercept_``."""
+        return self._whole.multipliers
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "solutions_")
+        return hasattr(self, "_fit")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

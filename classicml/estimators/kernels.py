@@ -5,35 +5,48 @@ from typing import cast
 import numpy as np
 import scipy.sparse as sp
 
-import formulations as fm
 from formulations.core.inputs import Array, Kernel, Matrix
-from formulations.kernels.functions import squared_norms
+from formulations.kernels.functions import (
+    Laplacian,
+    Linear,
+    Polynomial,
+    Precomputed,
+    Radial,
+    squared_norms,
+)
 
 
-def make_kernel(
-    kernel: Kernel | str,
-    gamma: float | str | None,
-    degree: int,
-    coef0: float,
-    X: Matrix,
-    weights: Array,
-) -> Kernel:
-    if callable(kernel):
-        return kernel
-    if kernel == "linear":
-        return fm.Linear()
-    if kernel in ("rbf", "radial"):
-        return fm.Radial(_gamma("scale" if gamma is None else gamma, X, weights))
-    if kernel in ("poly", "polynomial"):
-        return fm.Polynomial(degree, _gamma(1 if gamma is None else gamma, X, weights), coef0)
-    if kernel == "laplacian":
-        return fm.Laplacian(_gamma("auto" if gamma is None else gamma, X, weights))
-    if kernel == "precomputed":
-        return fm.Precomputed()
-    raise ValueError(
-        "kernel must be 'linear', 'poly', 'rbf', 'laplacian', 'precomputed' or a callable, "
-        f"not {kernel!r}."
-    )
+class KernelParameters:
+    """The four parameters by which an estimator chooses its kernel."""
+
+    kernel: Kernel | str
+    gamma: float | str | None
+    degree: int
+    coef0: float
+
+    def _kernel(self, X: Matrix, weights: Array) -> Kernel:
+        """The kernel for these rows and sample weights."""
+
+        def gamma(default: float | str) -> float:
+            return _gamma(default if self.gamma is None else self.gamma, X, weights)
+
+        kernel = self.kernel
+        if callable(kernel):
+            return kernel
+        if kernel == "linear":
+            return Linear()
+        if kernel in ("rbf", "radial"):
+            return Radial(gamma("scale"))
+        if kernel in ("poly", "polynomial"):
+            return Polynomial(self.degree, gamma(1), self.coef0)
+        if kernel == "laplacian":
+            return Laplacian(gamma("auto"))
+        if kernel == "precomputed":
+            return Precomputed()
+        raise ValueError(
+            "kernel must be 'linear', 'poly', 'rbf', 'laplacian', 'precomputed' or a callable, "
+            f"not {kernel!r}."
+        )
 
 
 def _gamma(gamma: float | str, X: Matrix, weights: Array) -> float:

@@ -7,10 +7,8 @@ from typing import Any, Self, TypeVar, cast
 
 from sklearn.base import BaseEstimator
 
-import formulations as fm
 from formulations.core.inputs import refuse_bare_c
 
-Edit = Callable[[fm.Program], fm.Program]
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 

@@ -6,7 +6,7 @@ from typing import Self, TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
-from formulations.core.inputs import Array, Kernel, Matrix, read_only
+from formulations.core.inputs import Array, Kernel, Matrix, dense, read_only
 from formulations.core.lookup import Lookup
 from formulations.kernels.features import Monomials
 from formulations.kernels.products import KernelMatrix
@@ -51,20 +51,23 @@ class Hyperplane:
 
 @dataclass(frozen=True, eq=False)
 class Expansion:
-    """f(x) = b + Σ coefficientsₖ K(x, pointsₖ)."""
+    """f(x) = b + Σ coefficientsₖ K(x, pointsₖ). A matrix of coefficients may be sparse.
+
+    A solved program also gives the ``positions`` of the points among its observations, which are
+    followed by any rows that were passed to ``at``.
+    """
 
     kernel: Kernel
     points: Matrix
-    coefficients: Array
+    coefficients: Matrix
     b: Array
+    positions: Array | None = None
 
     def __call__(self, X: Matrix) -> Array:
         if isinstance(self.kernel, Lookup):  # The rows of X are values of K already.
-            return self.b + X @ self.kernel.by_column(self.points, self.coefficients)
-        K = KernelMatrix(self.kernel, X, self.points)
-        return self.b + np.transpose(
-            [*map(K.times, self.coefficients.T)] if self.b.ndim else K.times(self.coefficients)
-        )
+            return self.b + dense(X[:, self.points[:, 0]] @ self.coefficients)
+        K, a = KernelMatrix(self.kernel, X, self.points), self.coefficients
+        return self.b + (np.transpose([*map(K.times, dense(a).T)]) if a.ndim > 1 else K.times(a))
 
     def moved(self, shift: float, factor: float) -> Self:
         """(f + shift) × factor."""

@@ -160,7 +160,7 @@ class Span:
     def decision(self, slope: Array, level: Array) -> Expansion:
         used = np.flatnonzero(slope.any(axis=1))
         coefficients = slope[used].reshape(-1, *level.shape)
-        return Expansion(self.K.kernel, self.K.A[used], coefficients, level)
+        return Expansion(self.K.kernel, self.K.A[used], coefficients, level, self.first[used])
 
 
 Space: TypeAlias = Columns | Span

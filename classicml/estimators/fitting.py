@@ -1,0 +1,75 @@
+"""From the training rows and the contests to their records. Every fit goes through here."""
+
+import time
+
+from sklearn.utils.parallel import delayed
+
+from classicml.estimators.contests import Contest, Training
+from classicml.estimators.programs import (
+    data_of,
+    program_of,
+    record_of,
+    require_constants_in_use,
+)
+from classicml.estimators.recipe import Recipe
+from classicml.estimators.records import Record
+from classicml.parallel import run_all
+from formulations.core.data import Data
+from formulations.core.inputs import Array, read_number
+from formulations.core.limits import DEFAULT_TIME_LIMIT, OutOfTime
+from formulations.errors import FormulationError
+
+
+def fit_contests(training: Training, contests: list[Contest], recipe: Recipe) -> list[Record]:
+    """The record of each contest's certified optimum, all within one time limit."""
+    limit = DEFAULT_TIME_LIMIT if recipe.time_limit is None else recipe.time_limit
+    # Workers may be on other machines, which share only the time of day.
+    deadline = time.time() + read_number(limit, "time_limit")
+    try:
+        return _one_by_one(training, contests, recipe, deadline)
+    except OutOfTime:
+        raise OutOfTime(
+            f"No certified fit within the time limit of {limit:g} s, which covers the whole fit. "
+            "Raise time_limit, standardise the columns, or use a lower cost or fewer rows."
+        ) from None
+
+
+def _one_by_one(
+    training: Training, contests: list[Contest], recipe: Recipe, deadline: float
+) -> list[Record]:
+    """Solve a program for each contest. A worker is sent only the rows of its own."""
+    if len(contests) == 1:
+        data, rows = data_of(training, contests[0], recipe), training.rows_of(contests[0])
+        return [_solved(data, rows, recipe, deadline, is_sole=True)]
+    tasks = (
+        delayed(_one_of_several)(
+            contest, data_of(training, contest, recipe), training.rows_of(contest), recipe, deadline
+        )
+        for contest in contests
+    )
+    return run_all(tasks, len(contests), recipe.n_jobs, "Solving" if recipe.progress else None)
+
+
+def _one_of_several(
+    contest: Contest, data: Data, rows: Array, recipe: Recipe, deadline: float
+) -> Record:
+    try:
+        return _solved(data, rows, recipe, deadline, is_sole=False)
+    except FormulationError as refusal:
+        if contest.negative is None:
+            refusal.args = (f"For the class {contest.name!r} against the rest: {refusal}",)
+        else:
+            refusal.args = (f"Among the rows of the classes {contest.name}: {refusal}",)
+        raise
+
+
+def _solved(data: Data, rows: Array, recipe: Recipe, deadline: float, is_sole: bool) -> Record:
+    program = program_of(data, recipe)
+    require_constants_in_use(program, recipe)
+    if (left := deadline - time.time()) <= 0:
+        raise OutOfTime
+    solution = program.solve(recipe.solver, recipe.presolve, left, recipe.progress and is_sole)
+    record = record_of(solution, rows)
+    if is_sole:
+        return record._replace(solution=solution)
+    return record._replace(text=str(solution.program)) if recipe.edits else record
