@@ -1,21 +1,36 @@
-"""Nearest neighbours beside scikit-learn and faiss: fit plus predict, all cores for each."""
+"""Nearest neighbours beside scikit-learn and faiss: fit plus predict, all cores for each.
+
+With a folder the cases are the real sets in it, and otherwise generated data.
+"""
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+import scipy.sparse as sp
 from sklearn.datasets import load_sample_images
+from sklearn.metrics import pairwise_distances
 from sklearn.model_selection import GridSearchCV
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
+from benchmarks import real_data
+from benchmarks.campaign_neighbours import votes_by_brute_force
 from benchmarks.harness import Case, Contender
-from classicml import KNNClassifier, select_k
+from classicml import KNNClassifier, KNNRegressor, select_k
 
 KS = range(1, 51)
 # Queries whose neighbours' distances are checked against a float64 brute-force search.
 CHECKED_QUERIES = 20
+# The number of neighbours on the real sets.
+REAL_K = 5
+# Up to this many columns scikit-learn uses a tree, which may be faster without its threads.
+MOST_TREE_COLUMNS = 15
+# scikit-learn's distances, by which the real sets are checked, are within this of the exact ones.
+PEER_ROUNDING = 1e-7
 
 Maker = Callable[[np.random.Generator, int, int], np.ndarray]
 
@@ -65,14 +80,21 @@ def _make_data(maker: Maker, n: int, p: int, queries: int, random: np.random.Gen
     return Data(rows[:n], (signal ^ (random.random(n) < 0.2)).astype(int), rows[n:])
 
 
-def _faiss(data: Data, k: int, metric: str) -> np.ndarray:
+def _faiss_rows(data: Data, k: int, metric: str) -> np.ndarray:
     import faiss
 
-    kind = faiss.METRIC_L2 if metric == "euclidean" else faiss.METRIC_L1
-    index = faiss.IndexFlat(data.X.shape[1], kind)
-    index.add(data.X.astype(np.float32))
-    _, rows = index.search(data.queries.astype(np.float32), k)
-    return data.y[rows].mean(axis=1)
+    X, queries = (np.ascontiguousarray(rows, np.float32) for rows in (data.X, data.queries))
+    kinds = {"euclidean": faiss.METRIC_L2, "manhattan": faiss.METRIC_L1}
+    if metric == "cosine":
+        faiss.normalize_L2(X)
+        faiss.normalize_L2(queries)
+    index = faiss.IndexFlat(X.shape[1], kinds.get(metric, faiss.METRIC_INNER_PRODUCT))
+    index.add(X)
+    return index.search(queries, k)[1]
+
+
+def _faiss(data: Data, k: int, metric: str) -> np.ndarray:
+    return data.y[_faiss_rows(data, k, metric)].mean(axis=1)
 
 
 def _fit_predict(model: Any, data: Data) -> np.ndarray:
@@ -140,8 +162,86 @@ def _selection_case(n: int, p: int) -> Case:
     return Case(name, partial(_make_data, gaussian, n, p, 0), contenders, judge, time_limit=120)
 
 
+def _real_data(folder: Path, name: str, metric: str, random: np.random.Generator) -> Data:
+    """Take a quarter of the rows as queries. Rows of zeros have no cosine, and are left out."""
+    X, y = real_data.load(folder, name, random)
+    if metric == "cosine":
+        kept = np.flatnonzero(abs(X).sum(axis=1))
+        X, y = X[kept], y[kept]
+    return Data(X[len(y) // 4 :], y[len(y) // 4 :], X[: len(y) // 4])
+
+
+def _as_frames(data: Data) -> Data:
+    names = [f"x{j}" for j in range(data.X.shape[1])]
+    X, queries = (pd.DataFrame(rows, columns=names) for rows in (data.X, data.queries))
+    return Data(X, pd.Series(data.y), queries)
+
+
+def _agrees_with_brute_force(data: Data, answer: np.ndarray, metric: str, averages: bool) -> str:
+    """Check the first predictions: the mean of the voters, or a class with the most votes."""
+    right = 0
+    every = pairwise_distances(data.queries[:CHECKED_QUERIES], data.X, metric)
+    for distances, predicted in zip(every, answer, strict=False):
+        votes = votes_by_brute_force(distances, REAL_K, "uniform", PEER_ROUNDING)
+        if averages:
+            right += np.isclose(predicted, votes @ data.y)
+        else:
+            totals = pd.Series(votes).groupby(data.y).sum()
+            right += np.isclose(totals[predicted], totals.max())
+    return f"{right} of {len(every)} as brute force"
+
+
+def _real_case(folder: Path, name: str, metric: str, form: str, columns: int) -> Case:
+    averages = real_data.SETS[name].task == "regression"
+    ours = KNNRegressor if averages else KNNClassifier
+    theirs = partial(KNeighborsRegressor if averages else KNeighborsClassifier, metric=metric)
+
+    def contender(title: str, model: Any) -> Contender:
+        return Contender(
+            title,
+            lambda data: model.fit(data.X, data.y).predict(data.queries),
+            prepare=_as_frames if form == "frame" else lambda data: data,
+        )
+
+    def by_faiss(data: Data) -> np.ndarray:
+        labels = data.y[_faiss_rows(data, REAL_K, metric)]
+        if averages:
+            return labels.mean(axis=1)
+        labels.sort(axis=1)
+        votes = (labels[:, :, np.newaxis] == labels[:, np.newaxis]).sum(axis=2)
+        return labels[np.arange(len(labels)), votes.argmax(axis=1)]
+
+    def judge(data: Data, answer: np.ndarray, our_answer: np.ndarray) -> str:
+        if answer is our_answer:
+            return _agrees_with_brute_force(data, answer, metric, averages)
+        return f"{np.isclose(answer, our_answer).mean():.2%} as ours"
+
+    contenders = [
+        contender("classicml", ours(REAL_K, metric)),
+        contender("scikit-learn", theirs(REAL_K, n_jobs=-1)),
+    ]
+    if columns <= MOST_TREE_COLUMNS and metric != "cosine":
+        contenders.append(contender("scikit-learn, one job", theirs(REAL_K)))
+    if form == "array":
+        contenders.append(Contender("faiss", by_faiss, "faiss"))
+    make_data = partial(_real_data, folder, name, metric)
+    return Case(f"{metric.title()}, {form}, {name}", make_data, contenders, judge)
+
+
+def _real_cases(folder: Path, full: bool) -> Iterator[Case]:
+    """Give each set under each metric. The full grid has the dense ones as pandas frames too."""
+    for name in real_data.SETS:
+        X = real_data.load(folder, name, np.random.default_rng(0), rows=1)[0]
+        forms = ["sparse"] if sp.issparse(X) else ["array", "frame"] if full else ["array"]
+        for metric, form in product(("euclidean", "cosine", "manhattan"), forms):
+            yield _real_case(folder, name, metric, form, X.shape[1])
+
+
 def cases(full: bool, folder: Path | None) -> Iterator[Case]:
     """Give a case for each kind of work, or the grid over kinds of data and sizes."""
+    if folder is not None:
+        yield from _real_cases(folder, full)
+        return
     makers = (gaussian, clustered, heavy_tailed, patches) if full else (gaussian,)
     sizes = [
         ("euclidean", 100_000, 32, 5_000),

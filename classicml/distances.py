@@ -1,96 +1,22 @@
-"""Distances between rows: Euclidean, Manhattan, Hamming and Gower.
+"""Distances between rows: Euclidean, Manhattan, cosine, Hamming and Gower.
 
 Each function takes two vectors and gives a number, or two tables and gives the matrix of all
-pairs. The class above it is the formula, and the neighbour search measures with that class.
+pairs. They measure with the formulas of ``neighbours.metrics``, as the neighbour search does.
 """
-
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 
+from classicml.neighbours.encoding import describe, encode, make_metric
 from formulations.core.columns import Columns
-from formulations.core.reader import InputTable, as_one_row, is_vector
+from formulations.core.inputs import Array
+from formulations.core.reader import InputTable, TableLike, as_one_row, is_vector
 
-__all__ = ["euclidean", "gower", "hamming", "manhattan"]
-
-# Differences of values up to this size, summed over millions of columns, do not overflow.
-LARGEST_VALUE = 1e300
-# Between these lengths, no square that matters has underflowed and none has overflowed.
-SAFE_LENGTHS = (1e-140, 1e150)
-# Terms computed at a time. In float64 they fit a core's cache.
-TERMS_AT_ONCE = 2**16
-# einsum adds short rows faster than sum does, but cuts long ones where its buffer ends.
-SHORT_ROW = 1024
+__all__ = ["cosine", "euclidean", "gower", "hamming", "manhattan"]
 
 
-class Metric:
-    """A distance that adds up one term for each column.
-
-    The last axis of ``a`` and ``b`` runs over the columns, and the other axes broadcast.
-    """
-
-    def terms(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        raise NotImplementedError
-
-    def __call__(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return _sum_over_columns(self.terms(a, b))
-
-    def shares(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        """Give each column's fraction of the sum: 0 if the rows are equal, NaN if skipped."""
-        terms = self.terms(a, b)
-        total = np.nansum(terms, axis=-1, keepdims=True)
-        return terms / np.where(total > 0, total, 1)
-
-    def pairwise(self, A: np.ndarray, B: np.ndarray) -> np.ndarray:
-        """Measure every row of A against every row of B, a few rows at a time."""
-        result = np.empty((len(A), len(B)))
-        step = max(1, TERMS_AT_ONCE // B.size)
-        for start in range(0, len(A), step):
-            result[start : start + step] = self(A[start : start + step, np.newaxis], B)
-        return result
-
-
-def _difference(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.subtract(a, b, dtype=np.float64)
-
-
-def _sum_over_columns(terms: np.ndarray) -> np.ndarray:
-    """Add in the same order whatever the memory layout, so that a pair has one distance."""
-    terms = np.ascontiguousarray(terms, dtype=np.float64)
-    return np.einsum("...j->...", terms) if terms.shape[-1] <= SHORT_ROW else terms.sum(axis=-1)
-
-
-class Euclidean(Metric):
-    """√Σⱼ (aⱼ − bⱼ)²."""
-
-    def terms(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        difference = _difference(a, b)
-        return np.square(difference, out=difference)
-
-    def __call__(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        with np.errstate(over="ignore", under="ignore"):
-            lengths = np.sqrt(_sum_over_columns(self.terms(a, b)))
-        unsafe = (lengths < SAFE_LENGTHS[0]) | (lengths > SAFE_LENGTHS[1])
-        if unsafe.any():
-            a, b = np.broadcast_arrays(a, b)
-            scaled, unit = _rescaled(_difference(a[unsafe], b[unsafe]))
-            lengths[unsafe] = unit * np.sqrt(_sum_over_columns(scaled**2))
-        return lengths
-
-    def shares(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return super().shares(_rescaled(_difference(a, b))[0], np.zeros(1))
-
-
-def _rescaled(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Divide each vector by its largest entry, so that it is safe to square."""
-    unit = np.abs(vectors).max(axis=-1)
-    return vectors / np.where(unit > 0, unit, 1)[..., np.newaxis], unit
-
-
-def euclidean(a: Any, b: Any) -> Any:
+def euclidean(a: TableLike, b: TableLike) -> Array | float:
     """Measure the straight-line distance, √Σⱼ (aⱼ − bⱼ)².
 
     Parameters
@@ -113,15 +39,7 @@ def euclidean(a: Any, b: Any) -> Any:
     return _measure("euclidean", a, b)
 
 
-class Manhattan(Metric):
-    """Σⱼ |aⱼ − bⱼ|."""
-
-    def terms(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        difference = _difference(a, b)
-        return np.abs(difference, out=difference)
-
-
-def manhattan(a: Any, b: Any) -> Any:
+def manhattan(a: TableLike, b: TableLike) -> Array | float:
     """Measure the distance along the axes, Σⱼ |aⱼ − bⱼ|.
 
     Parameters
@@ -141,14 +59,32 @@ def manhattan(a: Any, b: Any) -> Any:
     return _measure("manhattan", a, b)
 
 
-class Hamming(Metric):
-    """Σⱼ I(aⱼ ≠ bⱼ)."""
+def cosine(a: TableLike, b: TableLike) -> Array | float:
+    """Measure the cosine distance, 1 − a·b / (‖a‖ ‖b‖), which runs from 0 to 2.
 
-    def terms(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return a != b
+    It is not a metric: a row and its double are at distance 0, and the triangle inequality
+    fails, as in the example. A row of zeros has no direction, and is refused.
+
+    Parameters
+    ----------
+    a, b : vector or table of numbers
+
+    Returns
+    -------
+    float or ndarray
+        One axis for each argument that is a table.
+
+    Examples
+    --------
+    >>> cosine([1, 0], [0, 5])
+    1.0
+    >>> round(cosine([1, 0], [1, 1]) + cosine([1, 1], [0, 5]), 3)
+    0.586
+    """
+    return _measure("cosine", a, b)
 
 
-def hamming(a: Any, b: Any) -> Any:
+def hamming(a: TableLike, b: TableLike) -> Array | float:
     """Count the columns that differ, Σⱼ I(aⱼ ≠ bⱼ).
 
     Parameters
@@ -172,29 +108,7 @@ def hamming(a: Any, b: Any) -> Any:
     return _measure("hamming", a, b, dtype=int)
 
 
-@dataclass(frozen=True, eq=False)
-class Gower(Metric):
-    """The mean, over the columns observed in both rows, of |aⱼ − bⱼ| / Rⱼ or I(aⱼ ≠ bⱼ).
-
-    The range Rⱼ is 0 for a categorical or constant column, and that selects I(aⱼ ≠ bⱼ). Rows
-    with no observed column in common are infinitely far apart.
-    """
-
-    ranges: np.ndarray
-
-    def terms(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        gap = np.abs(_difference(a, b))
-        with np.errstate(all="ignore"):
-            terms = np.where(self.ranges > 0, gap / self.ranges, np.sign(gap))
-        return np.minimum(terms, LARGEST_VALUE, out=terms)
-
-    def __call__(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        terms = self.terms(a, b)
-        total, observed = _sum_over_columns(np.fmax(terms, 0)), _sum_over_columns(~np.isnan(terms))
-        return np.divide(total, observed, out=np.full_like(total, np.inf), where=observed > 0)
-
-
-def gower(a: Any, b: Any, reference: Any = None) -> Any:
+def gower(a: TableLike, b: TableLike, reference: TableLike | None = None) -> Array | float:
     """Measure Gower's distance, for tables that mix numbers, categories and missing values.
 
     It is the mean, over the columns observed in both rows, of |aⱼ − bⱼ| / Rⱼ for a numeric
@@ -224,72 +138,49 @@ def gower(a: Any, b: Any, reference: Any = None) -> Any:
     return _measure("gower", a, b, reference=reference)
 
 
-METRIC_NAMES: dict[Callable[..., Any], str] = {
-    function: function.__name__ for function in (euclidean, manhattan, hamming, gower)
-}
-
-
-def choose_metric(table: InputTable) -> str:
-    """Choose Euclidean for numbers, Hamming for categories and Gower for a mixture."""
-    categorical = len(table.categorical_columns())
-    return {0: "euclidean", table.shape[1]: "hamming"}.get(categorical, "gower")
-
-
-def encode(columns: Columns, table: InputTable, allow_missing: bool) -> np.ndarray:
-    """Give a table as a matrix to measure, which may share memory with it."""
-    if table.is_sparse and table.names is None:
-        raise TypeError("Sparse matrices are not supported.")
-    return columns.encode(table, allow_missing=allow_missing, largest=LARGEST_VALUE, copy=False)
-
-
-def fit_metric(
-    name: str, table: InputTable, ranges_from: slice = slice(None)
-) -> tuple[Metric, Columns, np.ndarray]:
-    """Give the named metric, the encoding that it needs, and the table so encoded."""
-    categorical = table.categorical_columns() if name == "gower" else []
-    if name == "hamming":
-        categorical = list(range(table.shape[1]))
-    encoding = Columns.of(table, categorical)
-    matrix = encode(encoding, table, allow_missing=name == "gower")
-    if name != "gower":
-        metrics = {"euclidean": Euclidean, "manhattan": Manhattan, "hamming": Hamming}
-        return metrics[name](), encoding, matrix
-    ranges = _difference(np.fmax.reduce(matrix[ranges_from]), np.fmin.reduce(matrix[ranges_from]))
-    ranges[categorical] = 0
-    return Gower(np.nan_to_num(ranges)), encoding, matrix
-
-
 def _stack(tables: list[InputTable]) -> InputTable:
-    """Join tables end to end. A ``category`` column of any of them stays categorical."""
+    """Join tables end to end. A column that any of them declares as categories stays so."""
     first = next((table for table in tables if table.names is not None), tables[0])
     for table in tables:
         Columns.of(first).check(table)
+    if all(table.is_numeric for table in tables) and any(table.is_sparse for table in tables):
+        parts = (encode(table, Columns.of(first), "gower") for table in tables)
+        return InputTable(sp.vstack([sp.csr_array(part) for part in parts]))
     positions = range(first.shape[1])
-    frames = [pd.DataFrame(table.data).set_axis(positions, axis=1) for table in tables]
-    if len({tuple(frame.dtypes) for frame in frames}) > 1 and not all(t.is_numeric for t in tables):
-        declared = {j for frame in frames for j in frame.select_dtypes("category")}
-        joined = pd.concat([frame.astype(object) for frame in frames])
-        joined = joined.astype(dict.fromkeys(declared, "category"))
+    if all(table.is_numeric for table in tables):
+        joined = pd.concat([pd.DataFrame(t.data).set_axis(positions, axis=1) for t in tables])
     else:
-        joined = pd.concat(frames)
+        columns = [_join([table.column(j) for table in tables]) for j in positions]
+        joined = pd.concat(columns, axis=1, ignore_index=True)
     return InputTable(joined if first.names is None else joined.set_axis(first.names, axis=1))
 
 
-def _measure(name: str, a: Any, b: Any, reference: Any = None, dtype: type = float) -> Any:
-    """Encode the arguments as one table, so that their codes agree, and measure all pairs."""
+def _join(parts: list[pd.Series]) -> pd.Series:
+    is_declared = any(isinstance(part.dtype, pd.CategoricalDtype) for part in parts)
+    joined = pd.concat([part.astype(object) for part in parts], ignore_index=True)
+    return joined.astype("category") if is_declared else joined
+
+
+def _measure(
+    name: str, a: TableLike, b: TableLike, reference: TableLike | None = None, dtype: type = float
+) -> Array | float:
+    """Describe the arguments as one table, so that their codes agree, and measure all pairs."""
     given = [a, b] if reference is None else [a, b, reference]
     tables = [InputTable(as_one_row(data)) for data in given]
-    in_a, in_both = len(tables[0].index), len(tables[0].index) + len(tables[1].index)
-    ranges_from = slice(0 if reference is None else in_both, None)
-    metric, _, matrix = fit_metric(name, _stack(tables), ranges_from)
+    columns = describe(_stack(tables), name)
+    parts = [encode(table, columns, name) for table in tables]
+    is_sparse = any(sp.issparse(part) for part in parts)
+    parts = [sp.csr_array(part, dtype=float) if is_sparse else part for part in parts]
+    matrix = sp.vstack(parts, "csr") if is_sparse else np.ascontiguousarray(np.vstack(parts))
 
-    matrix = np.ascontiguousarray(matrix)
+    in_a, in_both = tables[0].shape[0], tables[0].shape[0] + tables[1].shape[0]
+    metric = make_metric(name, columns, matrix, slice(0 if reference is None else in_both, None))
     result = metric.pairwise(matrix[:in_a], matrix[in_a:in_both])
     if np.isinf(result).any():
         i, j = np.argwhere(np.isinf(result))[0]
         raise ValueError(
-            f"Row {tables[0].index[i]} of a and row {tables[1].index[j]} of b have no observed "
-            f"column in common, so their distance is undefined."
+            f"In a, {tables[0].row(i)} has no observed column in common with {tables[1].row(j)} "
+            f"of b, so their distance is undefined."
         )
     result = result.astype(dtype, copy=False)
     result = result[tuple(0 if is_vector(data) else slice(None) for data in (a, b))]

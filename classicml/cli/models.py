@@ -14,7 +14,7 @@ import classicml as cm
 from classicml.cli.columns import Column
 from classicml.cli.request import Method
 from classicml.cli.target import Target
-from classicml.distances import choose_metric
+from classicml.neighbours.encoding import choose_metric
 from formulations.core.reader import InputTable
 
 # Rows times columns, once each category has a column: 400 MB for each copy.

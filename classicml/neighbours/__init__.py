@@ -1,16 +1,24 @@
 """Exact k-nearest neighbours.
 
-Each module imports only those above it.
+Each module imports only those above it. ``classicml.distances`` stands after ``encoding``.
 
 =================  =========================================================================
-``custom``         A user's own distance function.
+``rows``           Small operations on dense or sparse rows.
+``metrics``        The formula of each distance, and the gap within which two are tied.
+``encoding``       From a user's table to the rows that a metric measures.
+``targets``        Read y, which has one target or several.
 ``points``         Merge repeated training rows into points with counts.
-``neighbourhood``  The points near each query, and the rule for ties.
+``neighbourhood``  The points near each query, and their votes.
 ``screens``        Cheap scores that rule points out, each under a proven bound.
+``projection``     The screen for wide tables of few effective dimensions.
 ``lookup``         The screen for distances that are sums over columns.
+``sparse``         The screen for sparse rows.
+``tiles``          The tiles of points that a query visits: all, or only the near cells.
 ``scan``           The search loop: screen a tile, measure the survivors, shrink the radius.
 ``tree``           Candidates from a k-d tree, in low dimensions.
-``search``         Choose between tree and screens, and share the queries among threads.
+``search``         Choose among those, and share the queries among threads.
+``precomputed``    The search in distances that the user gives.
+``explanation``    The table of one query's voters.
 ``base``           What the estimators share: fitting, searching and explaining.
 ``estimators``     ``KNNClassifier`` and ``KNNRegressor``.
 ``selection``      ``select_k``.

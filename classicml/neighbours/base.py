@@ -1,85 +1,73 @@
 """What the classifier and the regressor share: fitting, searching and explaining."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Hashable, Mapping
 from numbers import Integral
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from classicml.distances import METRIC_NAMES, choose_metric, encode, fit_metric
-from classicml.neighbours.custom import Custom, unencoded
+from classicml import distances
+from classicml.neighbours import encoding
+from classicml.neighbours.encoding import METRIC_NAMES, MetricLike
+from classicml.neighbours.explanation import voters
 from classicml.neighbours.neighbourhood import Neighbourhood
 from classicml.neighbours.points import Points
+from classicml.neighbours.precomputed import Precomputed
 from classicml.neighbours.search import Search, Visitor
+from classicml.neighbours.targets import Targets
 from formulations.core.columns import Columns
-from formulations.core.reader import InputTable, as_array, as_one_row
+from formulations.core.inputs import Array, Matrix
+from formulations.core.reader import InputTable, TableLike, as_one_row
 
 
-def check_k(k: Any, rows: int) -> int:
+def check_k(k: object, rows: int) -> int:
     """Refuse a k that is not a whole number from 1 to the number of training rows."""
     if isinstance(k, bool) or not isinstance(k, Integral) or not 1 <= int(k) <= rows:
         raise ValueError(
-            f"k must be an integer from 1 to {rows}, the number of training rows "
-            f"(n_samples={rows}), but it is {k!r}."
+            f"k must be an integer from 1 to {rows}, the number of training rows that can be "
+            f"neighbours (n_samples={rows}), but it is {k!r}."
         )
     return int(k)
-
-
-def check_targets(y: Any, index: pd.Index) -> np.ndarray:
-    """Give y as a vector with a value for each row of the index."""
-    if y is None:
-        raise ValueError("KNN requires y to be passed, but the target y is None.")
-    y = as_array(y)
-    y = column_or_1d(y, warn=True)
-    if y.dtype == object:
-        y = pd.Series(y).infer_objects().to_numpy()
-    missing = np.flatnonzero(pd.isna(y))
-    if len(y) != len(index):
-        raise ValueError(f"X has {len(index)} rows, but y has {len(y)}.")
-    if len(missing):
-        raise ValueError(f"y has a missing value (NaN) in row {index[missing[0]]}.")
-    if y.dtype.kind == "f" and np.isinf(y).any():
-        raise ValueError(f"y is infinite in row {index[np.argmax(np.isinf(y))]}.")
-    return y
 
 
 class KNN(BaseEstimator):
     """A k-nearest-neighbour estimator, but for its way to turn votes into a prediction."""
 
-    def __init__(
-        self, k: int = 5, metric: str | Callable[..., float] = "auto", weights: str = "uniform"
-    ) -> None:
+    def __init__(self, k: int = 5, metric: MetricLike = "auto", weights: str = "uniform") -> None:
         self.k = k
         self.metric = metric
         self.weights = weights
 
-    def _learn_targets(self, matrix: np.ndarray, y: np.ndarray) -> Points:
+    def _learn_targets(self, matrix: Matrix, targets: list[Array]) -> Points:
         """Merge the rows into points, and store what each point votes for."""
         raise NotImplementedError
 
-    def _decide(self, near: Neighbourhood, k: int, left_out: bool = False) -> np.ndarray:
-        """Predict for a block of queries, which are training rows if ``left_out``."""
+    def _decide(self, near: Neighbourhood, k: int) -> list[Array]:
+        """Predict each target for a block of queries."""
         raise NotImplementedError
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = callable(self.metric) or self.metric == "gower"
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.sparse = tags.target_tags.multi_output = True
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_search")
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: TableLike, y: TableLike) -> Self:
         """Store a copy of the training rows.
 
         Parameters
         ----------
-        X : array or DataFrame of shape (rows, columns)
-        y : vector of shape (rows,)
+        X : array, sparse matrix or data frame of shape (rows, columns)
+            With ``metric="precomputed"``, the square matrix of distances between the rows.
+        y : vector of shape (rows,), or table of shape (rows, targets)
 
         Returns
         -------
@@ -89,33 +77,44 @@ class KNN(BaseEstimator):
             del self._search  # If this fit fails, no half of the old model may answer.
         table = InputTable(X)
         validate_data(self, table.data, skip_check_array=True)
-        y = check_targets(y, table.index)
+        targets = Targets.read(y, table.shape[0])
         self._by_distance()
         self.metric_ = self._resolve_metric(table)
-        if callable(self.metric_):
-            metric: Any = Custom(self.metric_)
-            self._columns = Columns.of(table)
-            matrix = unencoded(self._columns, table)
-        else:
-            metric, self._columns, matrix = fit_metric(self.metric_, table)
-        points = self._learn_targets(matrix, y)
-        check_k(self.k, len(y))
-        self._index, self._labelled = table.index, table.names is not None
-        self._names = list(range(table.shape[1]) if table.names is None else table.names)
-        self._y = y.copy()
-        self._search: Search = Search(points, metric)
+        columns = encoding.describe(table, self.metric_)
+        return self._store(
+            columns, encoding.encode(table, columns, self.metric_), targets, table.index
+        )
+
+    def _store(self, columns: Columns, matrix: Matrix, targets: Targets, index: pd.Index) -> Self:
+        """Build the model from encoded rows. With ``metric_``, these are all that it holds."""
+        n = matrix.shape[0]
+        is_precomputed = self.metric_ == "precomputed"
+        if is_precomputed and matrix.shape[1] != n:
+            raise ValueError(
+                f"With metric='precomputed', fit takes the square matrix of distances between the "
+                f"training rows, but X has shape {matrix.shape}."
+            )
+        metric = encoding.make_metric(self.metric_, columns, matrix)
+        # Rows of distances are never merged, so their positions stand in for them.
+        rows = np.arange(n, dtype=np.float64)[:, np.newaxis] if is_precomputed else matrix
+        points = self._learn_targets(rows, targets.columns)
+        check_k(self.k, n)
+        self._columns, self._targets, self._index = columns, targets, index
+        self._search: Search = (
+            Precomputed(points, metric, matrix.copy()) if is_precomputed else Search(points, metric)
+        )
         return self
 
-    def _resolve_metric(self, table: InputTable) -> str | Callable[..., float]:
+    def _resolve_metric(self, table: InputTable) -> MetricLike:
         if callable(self.metric):
-            own = (name for function, name in METRIC_NAMES.items() if function is self.metric)
+            own = (name for name in distances.__all__ if getattr(distances, name) is self.metric)
             return next(own, self.metric)
         if self.metric == "auto":
-            return choose_metric(table)
-        if self.metric not in METRIC_NAMES.values():
+            return encoding.choose_metric(table)
+        if self.metric not in METRIC_NAMES:
             raise ValueError(
-                f"metric must be 'auto', one of {list(METRIC_NAMES.values())} or a function of "
-                f"two rows, but it is {self.metric!r}."
+                f"metric must be 'auto', one of {METRIC_NAMES} or a function of two rows, but it "
+                f"is {self.metric!r}."
             )
         return self.metric
 
@@ -124,57 +123,73 @@ class KNN(BaseEstimator):
             raise ValueError(f"weights must be 'uniform' or 'distance', not {self.weights!r}.")
         return self.weights == "distance"
 
-    def _encode(self, X: Any) -> tuple[np.ndarray, pd.Index]:
-        """Give queries as a matrix, and their row labels."""
+    def _read(self, X: TableLike | None) -> tuple[Matrix, InputTable | None]:
+        """Give the queries as a matrix, with their table. None stands for the training rows."""
         check_is_fitted(self)
+        if X is None:
+            return self._search.training_rows(), None
         table = InputTable(X, allow_empty=True)
+        if self.metric_ == "precomputed" and table.shape[1] != self._columns.width:
+            # scikit-learn expects a bad value to be named before a bad width.
+            encoding.encode(table, Columns.of(table), self.metric_)
         validate_data(self, table.data, skip_check_array=True, reset=False)
-        if callable(self.metric_):
-            return unencoded(self._columns, table), table.index
-        return encode(self._columns, table, self.metric_ == "gower"), table.index
+        return encoding.encode(table, self._columns, self.metric_), table
 
-    def _visit(
-        self, queries: np.ndarray, index: pd.Index, k: int, visitor: Visitor, left_out: bool = False
-    ) -> None:
-        """Search. If ``left_out``, query i is training row i, and is not its own neighbour."""
-        check_k(k, len(self._y) - left_out)
+    def _visit(self, queries: Matrix, table: InputTable | None, k: int, visitor: Visitor) -> None:
+        """Search. With no table, query i is training row i, and is not its own neighbour."""
+        left_out = table is None
+        check_k(k, len(self._index) - left_out)
 
         def checked(near: Neighbourhood) -> None:
-            if left_out:
-                own = near.points == self._search.points.of_row[near.queries, np.newaxis]
-                near = replace(near, counts=near.counts - (own & (near.counts > 0)))
-            comparable = near.counts.sum(axis=1)
-            short = comparable.argmin()
-            if comparable[short] < k:
+            near = near.leaving_out_own_rows() if left_out else near
+            comparable = np.einsum("ij->i", near.counts)
+            if comparable[short := comparable.argmin()] < k:
+                position = near.queries[short]
+                row = f"row {position}" if table is None else table.row(position)
+                link = (
+                    "a stored distance to"
+                    if self.metric_ == "precomputed"
+                    else "an observed column in common with"
+                )
                 raise ValueError(
-                    f"Query row {index[near.queries[short]]} shares an observed column with "
-                    f"{comparable[short]} training rows, so it has no {k} nearest neighbours."
+                    f"Query {row} has {link} {comparable[short]} training rows, so it has no "
+                    f"{k} nearest neighbours."
                 )
             visitor(near)
 
         self._search.visit(queries, k + left_out, checked)
 
     def _collect(
-        self, X: Any, summarise: Callable[[Neighbourhood], np.ndarray], dtype: type, *shape: int
-    ) -> np.ndarray:
-        """Gather a summary of each query's neighbourhood into one array."""
-        queries, index = self._encode(X)
-        result: np.ndarray = np.empty((len(queries), *shape), dtype=dtype)
+        self,
+        X: TableLike | None,
+        k: int,
+        summarise: Callable[[Neighbourhood], list[Array]],
+        layouts: list[np.dtype],
+    ) -> list[Array]:
+        """Gather summaries of each query's neighbourhood, each of a given type and shape."""
+        queries, table = self._read(X)
+        results = [np.empty(queries.shape[0], dtype=layout) for layout in layouts]
 
         def store(near: Neighbourhood) -> None:
-            result[near.queries] = summarise(near)
+            for result, summary in zip(results, summarise(near), strict=True):
+                result[near.queries] = summary
 
-        self._visit(queries, index, self.k, store)
-        return result
+        self._visit(queries, table, k, store)
+        return results
 
-    def kneighbors(self, X: Any, k: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    def kneighbors(
+        self, X: TableLike | None = None, k: int | None = None, return_distance: bool = True
+    ) -> tuple[Array, Array] | Array:
         """Find the k nearest training rows of each query.
 
         Parameters
         ----------
-        X : array or DataFrame of shape (queries, columns)
+        X : table of shape (queries, columns), optional
+            By default the training rows, each of which leaves itself out but not its copies.
         k : int, optional
             The default is the estimator's own.
+        return_distance : bool, default True
+            With False, only the indices are given.
 
         Returns
         -------
@@ -184,22 +199,19 @@ class KNN(BaseEstimator):
         Examples
         --------
         >>> from classicml import KNNRegressor
-        >>> KNNRegressor(k=2).fit([[0], [3], [10]], [1, 2, 3]).kneighbors([[2]])
+        >>> model = KNNRegressor(k=2).fit([[0], [3], [10]], [1, 2, 3])
+        >>> model.kneighbors([[2]])
         (array([[1., 2.]]), array([[1, 0]]))
+        >>> model.kneighbors(k=1, return_distance=False).tolist()
+        [[1], [0], [1]]
         """
-        queries, index = self._encode(X)
-        count = check_k(self.k if k is None else k, len(self._y))
-        distances = np.empty((len(queries), count))
-        rows = np.empty((len(queries), count), dtype=np.intp)
+        check_is_fitted(self)
+        count = check_k(self.k if k is None else k, len(self._index) - (X is None))
+        layouts = [np.dtype((kind, (count,))) for kind in (np.float64, np.intp)]
+        least, rows = self._collect(X, count, lambda near: [*near.nearest_rows(count)], layouts)
+        return (least, rows) if return_distance else rows
 
-        def store(near: Neighbourhood) -> None:
-            found = near.nearest_rows(count, self._search.points)
-            distances[near.queries], rows[near.queries] = found
-
-        self._visit(queries, index, count, store)
-        return distances, rows
-
-    def explain(self, row: Any) -> pd.DataFrame:
+    def explain(self, row: TableLike | Mapping[Hashable, object]) -> pd.DataFrame:
         """Show the training rows that vote on one query.
 
         Parameters
@@ -211,7 +223,9 @@ class KNN(BaseEstimator):
         DataFrame
             A line for each voter, under its training index, with its ``label``, ``distance`` and
             ``vote``. Votes sum to 1, and ties can make more than k voters. ``share: <column>``
-            is a column's fraction of the distance, or of its square for the Euclidean one.
+            is a column's fraction of the distance, or of its square for the Euclidean one. Of
+            sparse rows, only the columns in which the query or a voter has a value are shown.
+            Several targets give a ``label: <target>`` each.
 
         Examples
         --------
@@ -223,29 +237,16 @@ class KNN(BaseEstimator):
         0     a       5.0   0.5      0.36      0.64
         """
         check_is_fitted(self)
-        if isinstance(row, dict) and set(row) == set(self._names):
-            row = {name: row[name] for name in self._names}
-        table = as_one_row(row)
-        if self._labelled and isinstance(table, list | np.ndarray):
-            self._columns.check(InputTable(table))
-            table = pd.DataFrame(table, columns=self._names)
-        query, index = self._encode(table)
-        if len(query) != 1:
-            raise ValueError(f"explain takes one row, but got {len(query)}.")
+        names = self._columns.names or range(self._columns.width)
+        if isinstance(row, Mapping) and set(row) == set(names):
+            row = {name: row[name] for name in names}
+        table = InputTable(as_one_row(row))
+        if table.shape[0] != 1:
+            raise ValueError(f"explain takes one row, but got {table.shape[0]}.")
+        query = encoding.encode(table, self._columns, self.metric_)
         visited: list[Neighbourhood] = []
-        self._visit(query, index, self.k, visited.append)
-
-        near, training = visited[0], self._search.points
-        votes = near.votes(self.k, self._by_distance())[0]
-        voters = np.flatnonzero(votes)
-        counts = near.counts[0, voters]
-        rows = training.first_rows(near.points[0, voters], counts)
-        shares = self._search.metric.shares(training.values[training.of_row[rows]], query)
-        columns = {
-            "label": self._y[rows],
-            "distance": np.repeat(near.distances[0, voters], counts),
-            "vote": np.repeat(votes[voters] / votes.sum() / counts, counts),
-        }
-        titles = [f"share: {name}" for name in self._names]
-        frame = pd.concat([pd.DataFrame(columns), pd.DataFrame(shares, columns=titles)], axis=1)
-        return frame.set_axis(self._index[rows]).iloc[np.lexsort((rows, columns["distance"]))]
+        self._visit(query, table, self.k, visited.append)
+        votes = visited[0].votes(self.k, self._by_distance())[0]
+        measured = None if self.metric_ == "precomputed" else query
+        frame = voters(visited[0], votes, self._targets, measured, names)
+        return frame.set_axis(self._index[frame.index])

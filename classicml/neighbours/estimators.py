@@ -1,26 +1,27 @@
 """The k-nearest-neighbour classifier and regressor."""
 
-from typing import Any
-
 import numpy as np
-import pandas as pd
-from pandas.api import types
+from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from classicml.neighbours.base import KNN
-from classicml.neighbours.neighbourhood import EPSILON, Neighbourhood
+from classicml.neighbours.metrics import EPSILON
+from classicml.neighbours.neighbourhood import Neighbourhood
 from classicml.neighbours.points import Points
+from classicml.neighbours.targets import Targets, classes_and_codes, side_by_side
+from formulations.core.inputs import Array, Matrix, read_weights
+from formulations.core.reader import TableLike
 
 
-def _tally(values: np.ndarray, labels: np.ndarray | int = 0, classes: int = 1) -> np.ndarray:
+def _tally(values: Array, labels: Array | int = 0, classes: int = 1) -> Array:
     """Sum each row's values by label. The sums run left to right, so padding cannot alter them."""
     cells = np.broadcast_to(classes * np.arange(len(values))[:, np.newaxis] + labels, values.shape)
     return np.bincount(cells.ravel(), values.ravel(), len(values) * classes).reshape(-1, classes)
 
 
-def _row_maxima(values: np.ndarray) -> np.ndarray:
+def _row_maxima(values: Array) -> Array:
     """Give ``values.max(axis=1, keepdims=True)``, in a way that is faster for short rows."""
     return np.ascontiguousarray(values.T).max(axis=0)[:, np.newaxis]
 
@@ -35,16 +36,17 @@ class KNNClassifier(ClassifierMixin, KNN):
     ----------
     k : int, default 5
         The number of neighbours, from 1 to the number of training rows.
-    metric : {"auto", "euclidean", "manhattan", "hamming", "gower"} or callable, default "auto"
-        "auto" is Euclidean for numeric tables, Hamming for categorical ones and Gower for mixed
-        ones. A callable takes a query and a training row, and gives their distance.
+    metric : str or callable, default "auto"
+        "euclidean", "manhattan", "cosine", "hamming", "gower" or "precomputed". "auto" is
+        Euclidean for numeric tables, Hamming for categorical ones and Gower for mixed ones. A
+        callable takes a query and a training row, and gives their distance.
     weights : {"uniform", "distance"}, default "uniform"
         "distance" divides each vote by its distance. Exact matches then take all the votes.
 
     Attributes
     ----------
-    classes_ : ndarray
-        The labels, sorted.
+    classes_ : ndarray, or list of them
+        The labels, sorted. Several targets have an array each, and are voted on separately.
     metric_ : str or callable
         The metric in use.
 
@@ -57,52 +59,61 @@ class KNNClassifier(ClassifierMixin, KNN):
     array([[0.333, 0.667]])
     """
 
-    def _learn_targets(self, matrix: np.ndarray, y: np.ndarray) -> Points:
-        if y.dtype.kind == "f":
-            check_classification_targets(y)
-        if y.dtype == object and types.infer_dtype(y) != "string":
-            raise ValueError("Unknown label type: y must hold only strings or only whole numbers.")
-        labels, classes = pd.factorize(y)
-        order = np.argsort(classes)
-        self.classes_, labels = classes[order].astype(y.dtype), np.argsort(order)[labels]
-        points = Points(matrix, labels)
-        self._labels = labels[points.example_row]
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _learn_targets(self, matrix: Matrix, targets: list[Array]) -> Points:
+        classes, codes = zip(*map(classes_and_codes, targets), strict=True)
+        self._classes = list(classes)
+        self.classes_ = classes[0] if len(classes) == 1 else self._classes
+        joint = codes[0]
+        for labels, more in zip(classes[1:], codes[1:], strict=True):
+            joint = np.unique(joint * len(labels) + more, return_inverse=True)[1]
+        points = Points(matrix, joint)
+        self._labels = [labels[points.example_row] for labels in codes]
         return points
 
-    def _by_class(self, values: np.ndarray, points: np.ndarray) -> np.ndarray:
-        return _tally(values, self._labels[points[:, : values.shape[1]]], len(self.classes_))
-
-    def _count(self, near: Neighbourhood, k: int) -> tuple[np.ndarray, np.ndarray]:
-        """Give each class's votes, and mark the leading classes whose voters are nearest."""
+    def _count(self, near: Neighbourhood, k: int) -> list[tuple[Array, Array]]:
+        """For each target, give each class's votes, and mark the classes that lead."""
         votes = near.votes(k, self._by_distance())
-        totals = self._by_class(votes, near.points)
-        # Sums of k terms, each as uncertain as a distance, are tied within this relative gap.
-        rounding = near.tolerance + (k + 2) * EPSILON
-        most = _row_maxima(totals)
-        leading = totals >= most * (1 - rounding)
+        points, distances = (x[:, : votes.shape[1]] for x in (near.points, near.distances))
+        # Sums of k terms are tied within this relative gap. Plain votes are whole numbers.
+        rounding: Array | float = (k + 2) * EPSILON
+        if self._by_distance():  # Each vote is then as uncertain as the least distance.
+            least = np.where(votes > 0, distances, np.inf).min(axis=1, keepdims=True)
+            rounding = rounding + near.metric.tie_gap(least) / np.where(least > 0, least, 1)
 
-        tied = np.flatnonzero(np.einsum("ij->i", leading, dtype=np.intp) > 1)
-        if len(tied):
-            votes = votes[tied] / most[tied]
-            distances = np.where(votes > 0, near.distances[tied, : votes.shape[1]], 0)
-            means = self._by_class(votes * distances, near.points[tied])
-            means[~leading[tied]] = np.inf
-            leading[tied] = means <= -_row_maxima(-means) * (1 + rounding)
-        return totals, leading
+        def count(labels: Array, classes: int) -> tuple[Array, Array]:
+            totals = _tally(votes, labels, classes)
+            most = _row_maxima(totals)
+            leading = totals >= most * (1 - rounding)
+            # Among classes with equal votes, keep those whose voters are nearest on average.
+            if len(tied := np.flatnonzero(np.einsum("ij->i", leading, dtype=np.intp) > 1)):
+                weighted = votes[tied] / most[tied] * np.where(votes[tied] > 0, distances[tied], 0)
+                means = np.where(leading[tied], _tally(weighted, labels[tied], classes), np.inf)
+                best = -_row_maxima(-means)
+                leading[tied] = means <= best * (1 + (k + 2) * EPSILON) + near.metric.tie_gap(best)
+            return totals, leading
 
-    def _probabilities(self, near: Neighbourhood) -> np.ndarray:
-        totals, leading = self._count(near, self.k)
-        shares = totals / _tally(totals)
-        highest = _row_maxima(shares)
-        return np.where(leading, highest, np.minimum(shares, np.nextafter(highest, 0)))
+        targets = zip(self._labels, self._classes, strict=True)
+        return [count(labels[points], len(classes)) for labels, classes in targets]
 
-    def _winners(self, near: Neighbourhood, k: int) -> np.ndarray:
-        return self._count(near, k)[1].argmax(axis=1)
+    def _probabilities(self, near: Neighbourhood) -> list[Array]:
+        probabilities = []
+        for totals, leading in self._count(near, self.k):
+            shares = totals / _tally(totals)
+            highest = _row_maxima(shares)
+            below = np.minimum(shares, np.nextafter(highest, 0))
+            probabilities.append(np.where(leading, highest, below))
+        return probabilities
 
-    def _decide(self, near: Neighbourhood, k: int, left_out: bool = False) -> np.ndarray:
-        return self.classes_[self._winners(near, k)]
+    def _decide(self, near: Neighbourhood, k: int) -> list[Array]:
+        counted = zip(self._classes, self._count(near, k), strict=True)
+        return [classes[leading.argmax(axis=1)] for classes, (_, leading) in counted]
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: TableLike | None) -> Array | list[Array]:
         """Give each class's share of the votes.
 
         A class that loses a tied vote by distance gets the next float below the winner's share,
@@ -110,29 +121,50 @@ class KNNClassifier(ClassifierMixin, KNN):
 
         Parameters
         ----------
-        X : array or DataFrame of shape (queries, columns)
+        X : table of shape (queries, columns), or None
+            None stands for the training rows, each of which leaves itself out.
 
         Returns
         -------
-        ndarray of shape (queries, classes)
+        ndarray of shape (queries, classes), or a list of them for several targets
             In the order of ``classes_``.
         """
         check_is_fitted(self)
-        return self._collect(X, self._probabilities, float, len(self.classes_))
+        layouts = [np.dtype((np.float64, classes.shape)) for classes in self._classes]
+        probabilities = self._collect(X, self.k, self._probabilities, layouts)
+        return probabilities[0] if len(probabilities) == 1 else probabilities
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: TableLike | None) -> Array:
         """Give the class with the most votes.
 
         Parameters
         ----------
-        X : array or DataFrame of shape (queries, columns)
+        X : table of shape (queries, columns), or None
+            None stands for the training rows, each of which leaves itself out.
 
         Returns
         -------
-        ndarray of shape (queries,)
+        ndarray of shape (queries,) or (queries, targets)
         """
-        winners = self._collect(X, lambda near: self._winners(near, self.k), np.intp)
-        return self.classes_[winners]
+        return side_by_side(self._predict_each(X))
+
+    def _predict_each(self, X: TableLike | None) -> list[Array]:
+        check_is_fitted(self)
+        layouts = [classes.dtype for classes in self._classes]
+        return self._collect(X, self.k, lambda near: self._decide(near, self.k), layouts)
+
+    def score(
+        self, X: TableLike | None, y: TableLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Give the accuracy. With several targets, a row counts only if all of them are right."""
+        check_is_fitted(self)
+        if len(self._classes) == 1:
+            return super().score(X, y, sample_weight)
+        predicted = self._predict_each(X)
+        rows = len(predicted[0])
+        truth = Targets.read(y, rows).like(self._targets)
+        is_right = np.all([a == b for a, b in zip(predicted, truth, strict=True)], axis=0)
+        return float(np.average(is_right, weights=read_weights(sample_weight, rows)))
 
 
 class KNNRegressor(RegressorMixin, KNN):
@@ -156,34 +188,41 @@ class KNNRegressor(RegressorMixin, KNN):
     array([15.])
     """
 
-    def _learn_targets(self, matrix: np.ndarray, y: np.ndarray) -> Points:
-        if y.dtype.kind not in "biuf":
+    def _learn_targets(self, matrix: Matrix, targets: list[Array]) -> Points:
+        if any(y.dtype.kind not in "biuf" for y in targets):
             raise ValueError("KNNRegressor needs numbers in y. For classes, use KNNClassifier.")
-        targets = y.astype(np.float64)
-        points = Points(matrix, labels=np.zeros(len(y), dtype=np.int8))
-        self._means = np.bincount(points.of_row, targets) / points.counts
+        points = Points(matrix, labels=np.zeros(matrix.shape[0], dtype=np.int8))
+        amounts = [y.astype(np.float64) for y in targets]
+        self._means = [np.bincount(points.of_row, y) / points.counts for y in amounts]
+        self._means_of_copies = [points.mean_of_copies(y) for y in amounts]
         return points
 
-    def _decide(self, near: Neighbourhood, k: int, left_out: bool = False) -> np.ndarray:
+    def _decide(self, near: Neighbourhood, k: int) -> list[Array]:
         votes = near.votes(k, self._by_distance())
-        points = near.points[:, : votes.shape[1]]
-        targets = self._means[points]
-        if left_out:
-            # Take the query's own target out of the mean at its point.
-            own = points == self._search.points.of_row[near.queries, np.newaxis]
-            others = np.maximum(near.counts[:, : votes.shape[1]], 1)
-            targets += own * (targets - self._y[near.queries, np.newaxis].astype(float)) / others
-        return _tally(votes / _tally(votes) * targets)[:, 0]
+        shares, points = votes / _tally(votes), near.points[:, : votes.shape[1]]
+        predictions = []
+        for means, of_copies in zip(self._means, self._means_of_copies, strict=True):
+            amounts = means[points]
+            if near.own is not None:  # At a query's own point, only its copies vote.
+                own = near.own[:, : votes.shape[1]]
+                amounts = np.where(own, of_copies[near.queries, np.newaxis], amounts)
+            predictions.append(_tally(shares * amounts)[:, 0])
+        return predictions
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: TableLike | None) -> Array:
         """Give the mean target of the neighbours, weighted by their votes.
 
         Parameters
         ----------
-        X : array or DataFrame of shape (queries, columns)
+        X : table of shape (queries, columns), or None
+            None stands for the training rows, each of which leaves itself out.
 
         Returns
         -------
-        ndarray of shape (queries,)
+        ndarray of shape (queries,) or (queries, targets)
         """
-        return self._collect(X, lambda near: self._decide(near, self.k), float)
+        check_is_fitted(self)
+        layouts = [np.dtype(np.float64)] * len(self._means)
+        return side_by_side(
+            self._collect(X, self.k, lambda near: self._decide(near, self.k), layouts)
+        )

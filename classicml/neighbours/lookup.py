@@ -3,16 +3,19 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from classicml.distances import Gower, Hamming, Manhattan, Metric
+from classicml.neighbours.metrics import TERMS_AT_ONCE, Gower, Hamming, Manhattan, Metric
+from classicml.neighbours.rows import Rows, row_chunks
 from classicml.neighbours.screens import Scorer, Screen, rounding_factor
+from formulations.core.inputs import Array
 from formulations.core.threads import thread_map
 
 # More bins tighten the bound, which each column loosens, and make a larger table for each query.
 POINTS_PER_BIN = 800
 BINS_PER_COLUMN = 0.75
-BIN_LIMITS = (16, 128)
-# Table entries for one block of queries. They are built in float64, so this is 16 MB.
-TABLE_ENTRIES = 2**21
+# The fewest and the most bins to a column.
+BIN_LIMITS = (16, 96)
+# Entries of the table for one block of queries: 8 MB.
+TABLE_ENTRIES = 2**22
 HIGHEST_SCORE = np.iinfo(np.uint16).max
 HIGHEST_BYTE = np.iinfo(np.uint8).max
 # Sums below this are not scaled up further, which keeps the scale finite.
@@ -30,73 +33,108 @@ class LookupScreen(Screen):
     The left-hand terms are tabulated for each bin and query, and scaled and rounded down to
     16-bit integers. A sparse matrix of ones, with a row for each point, then adds up each
     point's entries for all the queries at once.
+
+    Real columns often hold one value most of the time. So every point starts from the sum for
+    each column's fullest bin, and adds a difference only where it is in another. A negative
+    difference wraps around in 16 bits, and the sum wraps back.
     """
 
-    def __init__(self, points: np.ndarray, metric: Metric) -> None:
+    def __init__(self, points: Array, metric: Metric) -> None:
         super().__init__(points, metric)
         n, columns = points.shape
         if isinstance(metric, Manhattan):
-            self.tolerable_waste = 0.2  # An exact distance costs five times what SciPy's does.
+            self.tolerable_waste = 0.1  # An exact distance costs up to ten times what SciPy's does.
         bins = int(np.clip(max(n / POINTS_PER_BIN, columns * BINS_PER_COLUMN), *BIN_LIMITS))
-        codes, lows, highs = zip(*thread_map(lambda x: _bin(x, bins), points.T), strict=True)
-        bins = max(map(len, lows))
-        self.lows = np.array([np.resize(low, bins) for low in lows], dtype=np.float64)
-        self.highs = np.array([np.resize(high, bins) for high in highs], dtype=np.float64)
-        first_entries = bins * np.arange(columns, dtype=np.int32)
-        self.entries = np.add(np.array(codes).T, first_entries, order="C")
-        self.in_bytes = isinstance(metric, Hamming) and columns <= HIGHEST_BYTE
-        self.block_size = int(np.clip(TABLE_ENTRIES // self.lows.size, 1, Screen.block_size))
+        codes, lows, highs, fullest = zip(
+            *thread_map(lambda x: _bin(x, bins), points.T), strict=True
+        )
+        counts = [len(low) for low in lows]
+        firsts = np.cumsum(counts) - counts
+        # These run over the bins of all columns, end to end.
+        self.column = np.repeat(np.arange(columns), counts)
+        self.lows, self.highs = (np.concatenate(ends, dtype=np.float64) for ends in (lows, highs))
+        self.fullest = firsts + fullest
+        # Every term that is tabulated for a column is at most the term for one of these values.
+        self.extremes = self.highs[firsts], np.fmax.reduceat(self.lows, firsts)
 
-    def _selector(self, tile: slice) -> csr_array:
-        """Give the matrix of ones that picks the table entries of a tile's points."""
-        entries = self.entries[tile]
-        starts = np.arange(0, entries.size + 1, entries.shape[1], dtype=np.int32)
-        ones = np.ones(entries.size, dtype=np.uint16)
-        return csr_array((ones, entries.ravel(), starts), shape=(len(entries), self.lows.size))
+        entries = np.full((n, columns + 1), len(self.column), dtype=np.int32)  # The starting sum.
+        np.add(np.array(codes).T, firsts.astype(np.int32), out=entries[:, :-1])
+        is_read = entries != np.append(self.fullest, -1).astype(np.int32)
+        starts = np.append(0, np.cumsum(np.count_nonzero(is_read, axis=1)))
+        ones, shape = np.ones(starts[-1], dtype=np.uint16), (n, len(self.column) + 1)
+        starts = starts.astype(np.int32 if starts[-1] < 2**31 else np.int64)
+        self.selector = csr_array((ones, entries[is_read], starts), shape)
 
-    def scorer(self, queries: np.ndarray) -> Scorer:
-        # The axes are column, bin, query. Transposed, they end in the column, as a metric needs.
-        values = np.ascontiguousarray(queries.T, dtype=np.float64)[:, np.newaxis]
-        nearest = np.maximum(values, self.lows[..., np.newaxis])
-        np.minimum(nearest, self.highs[..., np.newaxis], out=nearest)
-        terms = np.fmax(self.metric.terms(values.T, nearest.T).T, 0.0, out=nearest)
-        if self.in_bytes:
-            return self._byte_scorer(terms.reshape(-1, len(queries)))
-        scale = HIGHEST_SCORE / np.maximum(terms.max(axis=1).sum(axis=0), SMALLEST_SUM)
-        terms *= scale
-        table = terms.astype(np.uint16).reshape(-1, len(queries))
+    def has_room_for(self, queries: Array) -> bool:
+        return len(self.column) * len(queries) <= TABLE_ENTRIES
+
+    def scorer(self, queries: Array) -> Scorer:
+        if isinstance(self.metric, Hamming) and self.metric.columns <= HIGHEST_BYTE:
+            return self._byte_scorer(queries)
+        largest = np.fmax(*(self.metric.terms(queries, values) for values in self.extremes))
+        scale = HIGHEST_SCORE / np.maximum(np.nansum(largest, axis=1), SMALLEST_SUM)
+        table = self._differences(self._tabulate(queries, scale, np.uint16))
+
+        def scores(tile: Rows, who: Rows) -> Array:
+            return self.selector[tile] @ (
+                table[:, who] if isinstance(who, slice) else table.take(who, 1)
+            )
 
         # Gower's distance is a mean, over at most the columns that the query has.
         summands = (~np.isnan(queries)).sum(axis=1) if isinstance(self.metric, Gower) else 1
-        scale = scale * np.maximum(summands, 1) * rounding_factor(queries.shape[1])
+        scale = scale * np.maximum(summands, 1) * rounding_factor(self.metric.columns)
         return Scorer(
-            lambda tile: self._selector(tile) @ table,
+            scores,
             lambda radius: np.minimum(np.ceil(radius * scale), HIGHEST_SCORE).astype(np.uint16),
         )
 
-    def _byte_scorer(self, mismatches: np.ndarray) -> Scorer:
-        """Count for two queries in each 16-bit sum. A count fits its byte, so none carries."""
-        queries = mismatches.shape[1]
-        table = np.pad(mismatches.astype(np.uint8), ((0, 0), (0, queries % 2))).view(np.uint16)
+    def _byte_scorer(self, queries: Array) -> Scorer:
+        """Count mismatches for two queries in each 16-bit sum. Each count fits its byte."""
+        size = len(queries)
+        mismatches = self._tabulate(queries, np.ones(size), np.uint8)
+        table = self._differences(np.pad(mismatches, ((0, 0), (0, size % 2))).view(np.uint16))
         return Scorer(
-            lambda tile: (self._selector(tile) @ table).view(np.uint8)[:, :queries],
+            lambda tile, who: (self.selector[tile] @ table).view(np.uint8)[:, :size][:, who],
             lambda radius: np.minimum(radius, HIGHEST_BYTE).astype(np.uint8),
         )
 
+    def _tabulate(self, queries: Array, scale: Array, dtype: type) -> Array:
+        """Give the least term for each bin (down) and query (across), scaled and rounded down."""
+        by_column = np.ascontiguousarray(queries.T, dtype=np.float64)
+        table: Array = np.empty((len(self.column), len(queries)), dtype=dtype)
+        for bins in row_chunks(table.shape, TERMS_AT_ONCE // 2):
+            values = by_column.take(self.column[bins], axis=0)
+            nearest = np.maximum(values, self.lows[bins, np.newaxis])
+            np.minimum(nearest, self.highs[bins, np.newaxis], out=nearest)
+            terms = self.metric.on_columns(self.column[bins]).terms(values.T, nearest.T).T
+            if isinstance(self.metric, Gower):
+                np.fmax(terms, 0, out=terms)  # A missing value adds nothing.
+            table[bins] = np.multiply(terms, scale, out=nearest)
+        return table
 
-def _bin(column: np.ndarray, bins: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Give each value's bin, and the least and the greatest value in each bin.
+    def _differences(self, table: Array) -> Array:
+        """Subtract each column's fullest bin, and append the sum of those bins."""
+        usual = table[self.fullest]
+        return np.vstack([table - usual[self.column], usual.sum(axis=0, dtype=np.uint16)])
+
+
+def _bin(column: Array, bins: int) -> tuple[Array, Array, Array, int]:
+    """Give each value's bin, each bin's least and greatest value, and the fullest bin.
 
     Bins hold fewer values toward the tails, where values lie far apart. A value that repeats
     across a cut gets a bin to itself, and so do the missing values.
     """
     column = np.ascontiguousarray(column)
-    order = np.argsort(column)
-    ordered = column[order]
+    ordered = np.sort(column)
     quantiles = (1 - np.cos(np.pi * np.arange(bins) / bins)) / 2
     edges = np.append(ordered[(quantiles * len(column)).astype(np.intp)], np.float64("nan"))
     firsts, ends = np.searchsorted(ordered, edges), np.searchsorted(ordered, edges, side="right")
     cuts = np.unique(np.concatenate([firsts, ends[ends - firsts > 1], [len(column)]]))
-    codes = np.empty(len(column), dtype=np.uint16)
-    codes[order] = np.repeat(np.arange(len(cuts) - 1, dtype=np.uint16), np.diff(cuts))
-    return codes, ordered[cuts[:-1]], ordered[cuts[1:] - 1]
+    lows, highs, sizes = ordered[cuts[:-1]], ordered[cuts[1:] - 1], np.diff(cuts)
+    # argsort is slow where one value prevails, so the fullest bin is kept out of it.
+    fullest, bin_codes = int(sizes.argmax()), np.arange(len(sizes), dtype=np.uint16)
+    is_inside = (lows[fullest] <= column) & (column <= highs[fullest])
+    others = np.flatnonzero(~(np.isnan(column) if np.isnan(lows[fullest]) else is_inside))
+    codes = np.full(len(column), fullest, dtype=np.uint16)
+    codes[others[np.argsort(column[others])]] = np.repeat(bin_codes, sizes * (bin_codes != fullest))
+    return codes, lows, highs, fullest

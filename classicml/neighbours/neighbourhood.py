@@ -1,36 +1,31 @@
 """The points near each query, and the rule for ties."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from classicml.neighbours.points import Points, ranks_in_runs
+from classicml.neighbours.metrics import Metric
+from classicml.neighbours.points import Points
+from classicml.neighbours.rows import pad, ranks_in_runs
+from formulations.core.inputs import Array
 
-EPSILON = float(np.finfo(np.float64).eps)
-
-
-def tie_tolerance(columns: int) -> float:
-    """Give the relative gap up to which two distances are tied.
-
-    A sum of p rounded terms is off by at most p·ε/2 of its value, in whatever order it is added.
-    So two sums that are equal on paper come out within p·ε of each other.
-    """
-    return columns * EPSILON
+# A query with over this many times the mean number of points does not widen the others' rows.
+ALIKE_LENGTHS = 4
 
 
-def pad(values: np.ndarray, lengths: np.ndarray, filler: float) -> np.ndarray:
-    """Lay consecutive runs of values out as the rows of a matrix.
+class Pairs(NamedTuple):
+    """Measured pairs of a query and a point. A query is given by its place in the block."""
 
-    Examples
-    --------
-    >>> pad(np.array([7, 8, 9]), np.array([1, 2]), filler=0)
-    array([[7, 0],
-           [8, 9]])
-    """
-    matrix = np.full((len(lengths), lengths.max(initial=1)), filler, dtype=values.dtype)
-    matrix[np.arange(matrix.shape[1]) < lengths[:, np.newaxis]] = values
-    return matrix
+    query: Array
+    point: Array
+    distance: Array
+
+    def where(self, chosen: Array) -> "Pairs":
+        places = np.flatnonzero(chosen)
+        return Pairs(*(values[places] for values in self))
 
 
 @dataclass(frozen=True)
@@ -40,28 +35,69 @@ class Neighbourhood:
     Each matrix has a row for each query, nearest point first. Padding has the count 0.
     """
 
-    queries: np.ndarray  # Positions among all the queries.
-    points: np.ndarray
-    distances: np.ndarray
-    counts: np.ndarray  # Training rows at each point.
-    tolerance: float
+    queries: Array  # Positions among all the queries.
+    points: Array
+    distances: Array
+    counts: Array  # Training rows at each point.
+    training: Points
+    metric: Metric
+    # If query i is training row i, and is left out of the counts, this marks its own point.
+    own: Array | None = None
+
+    @classmethod
+    def sorted(
+        cls, queries: Array, points: Array, distances: Array, training: Points, metric: Metric
+    ) -> Self:
+        """Sort by distance and then by point, so that every path adds up votes in one order."""
+        order = np.argsort(distances, axis=1) + points.shape[1] * np.arange(len(queries))[:, None]
+        points, distances = points.take(order), distances.take(order)
+        real = distances < np.inf
+        tied = ((distances[:, 1:] == distances[:, :-1]) & real[:, 1:]).any(axis=1)
+        order = np.lexsort((points[tied], distances[tied]))
+        points[tied] = np.take_along_axis(points[tied], order, axis=1)
+        return cls(queries, points, distances, training.counts[points] * real, training, metric)
+
+    @classmethod
+    def of_pairs(
+        cls, queries: Array, pairs: Pairs, training: Points, metric: Metric
+    ) -> Iterator[Self]:
+        """Lay out pairs that are sorted by query. Queries with many ties go apart from the rest."""
+        lengths = np.bincount(pairs.query, minlength=len(queries))
+        short = lengths <= ALIKE_LENGTHS * (1 + lengths.mean())
+        if not short.all():
+            long = pairs.where(~short[pairs.query])
+            long = long._replace(query=(np.cumsum(~short) - 1)[long.query])
+            yield from cls.of_pairs(queries[~short], long, training, metric)
+            queries, lengths, pairs = (
+                queries[short],
+                lengths[short],
+                pairs.where(short[pairs.query]),
+            )
+        padded = pad(pairs.point, lengths, 0), pad(pairs.distance, lengths, np.inf)
+        yield cls.sorted(queries, *padded, training, metric)
+
+    def leaving_out_own_rows(self) -> Self:
+        """Take query i for training row i, and discount that row but not its copies."""
+        own = (self.points == self.training.of_row[self.queries, np.newaxis]) & (self.counts > 0)
+        return replace(self, counts=self.counts - own, own=own)
 
     @cached_property
-    def _rows_so_far(self) -> np.ndarray:
+    def _rows_so_far(self) -> Array:
         return np.cumsum(self.counts, axis=1)
 
-    def _nearer_and_within(self, k: int) -> tuple[np.ndarray, np.ndarray]:
+    def _nearer_and_within(self, k: int) -> tuple[Array, Array]:
         """Mark the points clearly nearer than the k-th row, and those no farther than a tie.
 
         The masks end at the last column that any query needs.
         """
         place = np.argmax(self._rows_so_far[:, : k + 1] >= k, axis=1, keepdims=True)
         kth = np.take_along_axis(self.distances, place, axis=1)
-        within = self.distances <= kth * (1 + self.tolerance)
+        gap = self.metric.tie_gap(kth)
+        within = self.distances <= kth + gap
         width = np.count_nonzero(within.any(axis=0))
-        return self.distances[:, :width] < kth * (1 - self.tolerance), within[:, :width]
+        return self.distances[:, :width] < kth - gap, within[:, :width]
 
-    def votes(self, k: int, by_distance: bool) -> np.ndarray:
+    def votes(self, k: int, by_distance: bool) -> Array:
         """Give the vote of each point, up to a factor for each query.
 
         Each of the N rows nearer than the k-th has one vote, and the T rows tied with the k-th
@@ -81,21 +117,24 @@ class Neighbourhood:
             votes *= np.divide(least, distances, out=np.ones_like(votes), where=distances > least)
         return votes
 
-    def nearest_rows(self, k: int, training: Points) -> tuple[np.ndarray, np.ndarray]:
+    def nearest_rows(self, k: int) -> tuple[Array, Array]:
         """Give the k least distances and their rows, the earlier row first among tied ones."""
         nearer, within = self._nearer_and_within(k)
         width = within.shape[1]
         distances = self.distances[:, :width]
         # A rank is shared by tied points.
-        steps_up = distances[:, 1:] > distances[:, :-1] * (1 + self.tolerance)
+        steps_up = distances[:, 1:] > distances[:, :-1] + self.metric.tie_gap(distances[:, :-1])
         ranks = np.cumsum(np.pad(steps_up, ((0, 0), (1, 0))), axis=1)
         ranks[~nearer] = width
 
         taken = np.minimum(self.counts[:, :width], k) * within
+        least = np.repeat(distances.ravel(), taken.ravel())[ranks_in_runs(taken.sum(axis=1)) < k]
+        if self.own is not None:
+            taken += self.own[:, :width] & within  # One of these rows may be the query itself.
         lengths, taken = taken.sum(axis=1), taken.ravel()
-        rows = training.first_rows(self.points[:, :width].ravel(), taken)
-        n = len(training.of_row)
+        rows = self.training.first_rows(self.points[:, :width].ravel(), taken)
+        n, last = len(self.training.of_row), np.iinfo(rows.dtype).max
         keys = np.repeat(ranks.ravel(), taken) * n + rows
-        keys = np.sort(pad(keys, lengths, np.iinfo(keys.dtype).max), axis=1)
-        least = np.repeat(distances.ravel(), taken)[ranks_in_runs(lengths) < k]
-        return least.reshape(-1, k), keys[:, :k] % n
+        if self.own is not None:
+            keys[rows == np.repeat(self.queries, lengths)] = last
+        return least.reshape(-1, k), np.sort(pad(keys, lengths, last), axis=1)[:, :k] % n

@@ -2,149 +2,174 @@
 
 import numpy as np
 
-from classicml.distances import TERMS_AT_ONCE
-from classicml.neighbours.neighbourhood import pad, tie_tolerance
-from classicml.neighbours.points import row_chunks
+from classicml.neighbours.neighbourhood import Pairs
+from classicml.neighbours.rows import ranks_in_runs
 from classicml.neighbours.screens import Screen
+from classicml.neighbours.tiles import FEWEST_FOLDED, FOLDS, Tiles, Visit
+from formulations.core.inputs import Array, Matrix
 
-# Scores in a tile: few enough to stay in cache, and enough that threads seldom wait for the GIL.
-TILE_SCORES = 2**19
-# Scores that are ruled out together, by their minimum.
-FOLDS = 16
-# The first tile sets the first radius. A larger one leaves fewer distances to measure later,
-# which matters more when each distance has many columns.
-FIRST_TILE_POINTS = 4096
-FIRST_TILE_POINTS_PER_COLUMN = 32
-FIRST_TILE_SCORES = 2**22
 # Pairs of a query and a point that one block may hold. Each takes about 60 bytes in all.
 MOST_PAIRS = 2**20
+# Pairs that are measured before the radii and the waste are looked at again.
+PAIRS_AT_ONCE = 2**17
+# A new radius comes from up to this many times k new distances of a query at a time.
+MERGED_PER_NEIGHBOUR = 3
 
 
 class Crowded(Exception):
-    """So many points tie that these queries must be searched in smaller blocks."""
+    """These queries need too much memory together, and must be searched in smaller blocks."""
 
 
-def scan(screen: Screen, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """Find each query's k nearest points, and those tied with the k-th.
+class TooCoarse(Exception):
+    """The screen has let so many far points through that its finer one is cheaper."""
+
+
+def scan(screen: Screen, tiles: Tiles, queries: Matrix, k: int) -> Pairs:
+    """Find each query's k nearest points, and those tied with the k-th, sorted by query.
 
     A query's radius is its k-th least exact distance so far, so it never falls below the true
-    one, and the screen lets through every point within it.
-
-    Returns the points and their distances, a row for each query, unsorted and padded with ∞.
+    one, and neither the route nor the screen passes over a point within it.
     """
-    n, columns = screen.points.shape
-    size = len(queries)
-    found = _Found(screen, queries, k)
-    scorer = screen.scorer(queries)
+    if queries.shape[0] > 1 and not screen.has_room_for(queries):
+        raise Crowded
+    scorer, route, found = (
+        screen.scorer(queries),
+        tiles.route(queries, k),
+        _Found(screen, queries, k),
+    )
 
-    wanted = max(FIRST_TILE_POINTS, FIRST_TILE_POINTS_PER_COLUMN * columns)
-    stop = min(n, max(k, min(wanted, FIRST_TILE_SCORES // size)))
-    scores = scorer.scores(slice(0, stop))
-    promising = _score_of_k_points(scores, k)
-    found.measure(_pairs_at_most(scores, promising))
+    # With no radius yet, measure the points that score best in each query's first tile.
+    first = [_Scores(scorer.scores(*visit)) for visit in route.first]
+    best = [scores.reached_by(k) for scores in first]
+    for visit, scores, promising in zip(route.first, first, best, strict=True):
+        found.queue(visit, scores.at_most(promising))
+    found.measure()
+
+    pairs_left, visits = route.rest(found.radius)
+    found.tolerable_waste = screen.tolerable_waste * (pairs_left + sum(s.size for s in first))
     ceiling = scorer.ceiling(found.radius)
-    pairs = _pairs_at_most(scores, ceiling)
-    survivors = [pairs[scores.take(pairs) > promising[pairs % size]]]
-    if len(survivors[0]) > screen.tolerable_waste * scores.size + size * k:
-        return scan(screen.finer, queries, k)
+    for visit, scores, promising in zip(route.first, first, best, strict=True):
+        found.queue(visit, scores.at_most(ceiling[visit.who], above=promising))
+    del first
 
-    screened = stop
-    while True:
+    for visit in visits:
         # Survivors wait until there are enough to be worth a round of measuring.
-        if stop == n or sum(map(len, survivors)) >= size * k:
-            wasted = found.measure(np.concatenate(survivors))
-            if stop == n:
-                return found.result()
-            if wasted > screen.tolerable_waste * screened * size:
-                screen = screen.finer
-                scorer = screen.scorer(queries)
-            ceiling, survivors, screened = scorer.ceiling(found.radius), [], 0
-        start, stop = stop, min(n, stop + FOLDS * max(1, TILE_SCORES // size // FOLDS))
-        scores = scorer.scores(slice(start, stop))
-        survivors.append(_pairs_at_most(scores, ceiling) + start * size)
-        screened += stop - start
+        if found.queued >= found.least.size:
+            found.measure()
+            ceiling = scorer.ceiling(found.radius)
+        found.queue(visit, _Scores(scorer.scores(*visit)).at_most(ceiling[visit.who]))
+    found.measure()
+    return found.result()
 
 
-def _pairs_at_most(scores: np.ndarray, ceiling: np.ndarray) -> np.ndarray:
-    """Give ``np.flatnonzero(scores <= ceiling)``, unsorted, and faster when it is nearly empty."""
-    if len(scores) % FOLDS:
-        return np.flatnonzero(scores <= ceiling)
-    folded = scores.reshape(FOLDS, -1)
-    places = np.flatnonzero(folded.min(axis=0).reshape(-1, len(ceiling)) <= ceiling)
-    passed = folded.take(places, axis=1) <= ceiling[places % len(ceiling)]
-    return (places + np.arange(0, scores.size, folded.shape[1])[:, np.newaxis])[passed]
+class _Scores:
+    """A matrix of points × queries, and the minima of groups of its points."""
 
+    def __init__(self, scores: Array) -> None:
+        self.scores, self.size, self.width = scores, scores.size, scores.shape[1]
+        self.is_folded = len(scores) % FOLDS == 0 and len(scores) >= FEWEST_FOLDED
+        self.minima = scores
+        if self.is_folded:
+            self.minima = scores.reshape(FOLDS, -1).min(axis=0).reshape(-1, self.width)
 
-def _score_of_k_points(scores: np.ndarray, k: int) -> np.ndarray:
-    """Give, for each query, a score that at least k points reach, and not many more.
+    def at_most(self, ceiling: Array, above: Array | None = None) -> Array:
+        """Give ``np.flatnonzero((above < scores) & (scores <= ceiling))``, unsorted."""
+        passed = self.minima <= ceiling
+        places = np.flatnonzero(passed if above is None else passed & (above < ceiling))
+        if self.is_folded:  # Only a group whose minimum passes is looked into.
+            groups = self.scores.reshape(FOLDS, -1).take(places, axis=1)
+            fold, group = np.divmod(
+                np.flatnonzero(groups <= ceiling[places % self.width]), max(len(places), 1)
+            )
+            places = fold * self.minima.size + places[group]
+        if above is None:
+            return places
+        return places[self.scores.take(places) > above[places % self.width]]
 
-    It is the k-th least of the minima of about 4k groups, which is far cheaper to find than the
-    k-th least score.
-    """
-    group_size = max(1, len(scores) // (4 * k))
-    groups = len(scores) // group_size
-    minima = scores[: groups * group_size].reshape(group_size, groups, -1).min(axis=0)
-    return np.partition(minima.T.copy(), k - 1, axis=1)[:, k - 1].copy()
+    def reached_by(self, k: int) -> Array:
+        """Give, for each query, a score that at least k points reach, and not many more.
+
+        It is the k-th least of the minima of about 4k groups, which is far cheaper to find than
+        the k-th least score.
+        """
+        scores = self.minima if len(self.minima) >= 4 * k else self.scores
+        group_size = max(1, len(scores) // (4 * k))
+        groups = len(scores) // group_size
+        minima = scores[: groups * group_size].reshape(group_size, groups, -1).min(axis=0)
+        return np.sort(minima.T, axis=1)[:, k - 1].copy()
 
 
 class _Found:
-    """The points measured within each query's radius. A pair is point × queries + query."""
+    """The points measured within each query's radius, and those that wait to be measured."""
 
-    def __init__(self, screen: Screen, queries: np.ndarray, k: int) -> None:
+    def __init__(self, screen: Screen, queries: Matrix, k: int) -> None:
         self.points, self.metric, self.queries, self.k = screen.points, screen.metric, queries, k
-        self.least = np.full((len(queries), k), np.inf)
-        self.radius = np.full(len(queries), np.inf)
-        self.pairs: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+        size = queries.shape[0]
+        self.every_point, self.every_query = np.arange(self.points.shape[0]), np.arange(size)
+        self.least = np.full((size, k), np.inf)  # Each query's k least distances, in order.
+        self.radius = np.full(size, np.inf)
+        self.pairs: list[Pairs] = []
+        self.waiting: list[tuple[Array, Array]] = []
+        self.queued = 0
+        self.tolerable_waste = np.inf
 
-    def measure(self, pairs: np.ndarray) -> int:
-        """Take in the exact distances of some pairs. Count those that were beyond the radius."""
-        if not len(pairs):
-            return 0
-        self._check_room(len(pairs))
-        point, query = np.divmod(pairs, len(self.queries))
-        query, point = _by_query(query, point)
-        distance = np.concatenate(
-            [
-                self.metric(self.points.take(point[chunk], 0), self.queries.take(query[chunk], 0))
-                for chunk in row_chunks(len(pairs), self.points.shape[1], TERMS_AT_ONCE)
-            ]
-        )
-        query, point, distance = self._within_radius(query, point, distance)
-        self.pairs.append((query, point, distance))
+    def queue(self, visit: Visit, places: Array) -> None:
+        """Set aside the pairs at these places of a visit's matrix of scores."""
+        if len(places):
+            who = self.every_query[visit.who]
+            row, column = np.divmod(places, len(who))
+            self.waiting.append((who[column], self.every_point[visit.tile][row]))
+            self.queued += len(places)
 
-        merged = np.hstack([self.least, pad(distance, self._lengths(query), np.inf)])
-        self.least = np.partition(merged, self.k - 1, axis=1)[:, : self.k]
-        self.radius = self.least[:, -1] * (1 + tie_tolerance(self.points.shape[1]))
-        if sum(len(part[0]) for part in self.pairs) > 2 * MOST_PAIRS:
-            self.pairs = [self._kept()]
-            self._check_room(len(self.pairs[0][0]))
-        return len(pairs) - len(query)
+    def measure(self) -> None:
+        """Take in the exact distances of the pairs that wait, and shrink the radii."""
+        if not self.waiting:
+            return
+        queries, points = map(np.concatenate, zip(*self.waiting, strict=True))
+        self.waiting, self.queued = [], 0
+        for start in range(0, len(queries), PAIRS_AT_ONCE):
+            query, point = _by_query(*(x[start : start + PAIRS_AT_ONCE] for x in (queries, points)))
+            new = Pairs(query, point, self.metric.paired(self.points, point, self.queries, query))
+            new = self._within_radius(new)
+            self.tolerable_waste -= len(query) - len(new.query)
+            if self.tolerable_waste < -self.least.size:
+                raise TooCoarse
+            self._shrink(new)
+            self.pairs.append(new)
+            if sum(len(part.query) for part in self.pairs) > 2 * MOST_PAIRS:
+                self.pairs = [self._kept()]
+                if len(self.pairs[0].query) > MOST_PAIRS and len(self.radius) > 1:
+                    raise Crowded
 
-    def result(self) -> tuple[np.ndarray, np.ndarray]:
-        query, point, distance = _by_query(*self._kept())
-        lengths = self._lengths(query)
-        return pad(point, lengths, 0), pad(distance, lengths, np.inf)
+    def _shrink(self, new: Pairs) -> None:
+        """Merge distances that are sorted by query into each query's k least."""
+        while len((new := new.where(new.distance < self.least[new.query, -1])).query):
+            lengths = np.bincount(new.query)
+            queries = np.flatnonzero(lengths)
+            lengths = lengths[queries]
+            # A few queries with very many distances take further turns, and do not widen all rows.
+            width = min(lengths.max(), MERGED_PER_NEIGHBOUR * max(self.k, int(lengths.mean())))
+            is_merged = ranks_in_runs(lengths) < width
+            merged = np.full((len(queries), self.k + width), np.inf)
+            merged[:, : self.k] = self.least[queries]
+            merged[:, self.k :][np.arange(width) < lengths[:, np.newaxis]] = new.distance[is_merged]
+            merged.sort(axis=1)
+            self.least[queries] = merged[:, : self.k]
+            new = new.where(~is_merged)
+        kth = self.least[:, -1]
+        self.radius[:] = kth + self.metric.tie_gap(kth)
 
-    def _kept(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return self._within_radius(*map(np.concatenate, zip(*self.pairs, strict=True)))
+    def result(self) -> Pairs:
+        return Pairs(*_by_query(*self._kept()))
 
-    def _within_radius(
-        self, query: np.ndarray, point: np.ndarray, distance: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        within = np.flatnonzero(distance <= self.radius[query])
-        return query[within], point[within], distance[within]
+    def _kept(self) -> Pairs:
+        return self._within_radius(Pairs(*map(np.concatenate, zip(*self.pairs, strict=True))))
 
-    def _lengths(self, query: np.ndarray) -> np.ndarray:
-        lengths = np.bincount(query, minlength=len(self.queries))
-        self._check_room(len(lengths) * lengths.max())
-        return lengths
-
-    def _check_room(self, pairs: int) -> None:
-        if pairs > MOST_PAIRS and len(self.queries) > 1:
-            raise Crowded
+    def _within_radius(self, pairs: Pairs) -> Pairs:
+        return pairs.where(pairs.distance <= self.radius[pairs.query])
 
 
-def _by_query(query: np.ndarray, *others: np.ndarray) -> list[np.ndarray]:
+def _by_query(query: Array, *others: Array) -> list[Array]:
     """Sort pairs by query. A block has under 2¹⁶ queries, which allows a radix sort."""
     order = np.argsort(query.astype(np.uint16), kind="stable")
     return [values[order] for values in (query, *others)]

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.spatial import cKDTree
 
-from classicml.distances import SAFE_LENGTHS, Euclidean, Manhattan, Metric
+from classicml.neighbours.metrics import SAFE_LENGTHS, Euclidean, Manhattan, Metric
 from classicml.neighbours.points import Points
-from formulations.core.inputs import largest_magnitude
+from formulations.core.inputs import Array, Matrix, largest_magnitude
 
 # A search of the tree takes as long as screening about BASE_COST · GROWTH^p points.
 BASE_COST = 60
@@ -22,21 +22,22 @@ class Tree:
 
     def __init__(self, points: Points, metric: Metric) -> None:
         self.counts = points.counts
-        self.power = 2 if isinstance(metric, Euclidean) else 1
+        self.power = metric.norm
         self.tree = cKDTree(points.values, LEAF_SIZE, balanced_tree=False, compact_nodes=False)
 
     @staticmethod
-    def suits(points: np.ndarray, metric: Metric) -> bool:
+    def suits(points: Matrix, metric: Metric) -> bool:
         """Tell whether a tree is faster than a scan, and safe from overflow."""
         n, columns = points.shape
         return (
             isinstance(metric, Euclidean | Manhattan)
+            and isinstance(points, np.ndarray)
             and columns <= MOST_COLUMNS
             and n >= BASE_COST * GROWTH**columns
             and largest_magnitude(points) <= SAFE_LENGTHS[1]
         )
 
-    def candidates(self, queries: np.ndarray, k: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+    def candidates(self, queries: Array, k: int, width: int) -> tuple[Array, Array]:
         """Give ``width`` > k points for each query, and whether they surely hold its neighbours.
 
         They do if the last is clearly farther than the k-th row, since no other point is nearer

@@ -54,13 +54,9 @@ class Data:
         if isinstance(X, Data):
             return X
         table = InputTable(as_one_column(X))
-        matrix, index = (
-            Columns.of(table).encode(table),
-            None if table.names is None else table.index,
-        )
-        return cls.around(
-            matrix, target(y, table.shape[0]), sample_weight, side, table.names, index
-        )
+        matrix, names = Columns.of(table).encode(table), table.names
+        index = None if names is None else table.index
+        return cls.around(matrix, target(y, table.shape[0]), sample_weight, side, names, index)
 
     @classmethod
     def around(

@@ -85,11 +85,12 @@ class InputTable:
         is_position = isinstance(label, int) and label == position
         return f"row {position}" if is_position else f"row {position} (index {label!r})"
 
-    def rows(self, chosen: NDArray[np.intp] | slice) -> TableLike:
-        """Some of the rows, by position."""
-        if sp.issparse(self.data):
-            return sp.csr_array(self.data)[chosen]
-        return self.data[chosen] if self.names is None else self.data.iloc[chosen]
+    def part(self, rows: NDArray[np.intp], columns: NDArray[np.intp] | None = None) -> TableLike:
+        """Some of the rows, and optionally only some of their columns, by position."""
+        if self.names is not None:
+            return self.data.iloc[rows, slice(None) if columns is None else columns]
+        cells = (sp.csr_array(self.data) if sp.issparse(self.data) else self.data)[rows]
+        return cells if columns is None else cells[:, columns]
 
     def column(self, position: int) -> pd.Series:
         """One column, with the values as they were given."""

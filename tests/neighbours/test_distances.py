@@ -1,9 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 
-from classicml.distances import euclidean, gower, hamming, manhattan
+from classicml.distances import cosine, euclidean, gower, hamming, manhattan
 
 
 def test_tables_agree_with_scipy():
@@ -11,6 +12,20 @@ def test_tables_agree_with_scipy():
     np.testing.assert_allclose(euclidean(A, B), cdist(A, B))
     np.testing.assert_array_equal(manhattan(A, B), cdist(A, B, "cityblock"))
     np.testing.assert_allclose(hamming(A, B), 7 * cdist(A, B, "hamming"))
+    np.testing.assert_allclose(cosine(A, B), cdist(A, B, "cosine"), atol=1e-15)
+
+
+@pytest.mark.parametrize("distance", [euclidean, manhattan, cosine, hamming, gower])
+def test_sparse_tables_agree_with_dense_ones(distance):
+    A, B = np.random.default_rng(0).integers(-1, 3, size=(2, 30, 7))
+    np.testing.assert_allclose(distance(sp.csr_array(A), sp.coo_matrix(B)), distance(A, B))
+    np.testing.assert_allclose(distance(A[0], sp.csr_array(B)), distance(A[0], B))
+
+
+def test_cosine_resolves_small_angles_and_is_no_metric():
+    assert cosine([1, 0], [1, 1e-10]) == pytest.approx(1e-20 / 2, rel=1e-12, abs=0)
+    assert cosine([1e-200, 3e-200], [0.1e200, 0.3e200]) == 0
+    assert cosine([1, 0], [1, 1]) + cosine([1, 1], [0, 1]) < cosine([1, 0], [0, 1])
 
 
 @pytest.mark.parametrize("unit", [1e-200, 1, 1e200])
@@ -49,6 +64,7 @@ def test_gower_on_a_mixed_table():
         (euclidean, [1, "x"], [1, 2], "Column 1 holds 'x' in row 0"),
         (manhattan, [1, np.nan], [1, 2], "column 1: a missing value"),
         (hamming, ["a", None], ["a", "b"], "column 1: a missing value"),
+        (cosine, [[1, 2], [0, 0]], [1, 2], "only zeros in row 1"),
         (gower, [1, np.nan], [np.nan, 2], "no observed column"),
     ],
 )

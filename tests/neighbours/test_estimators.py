@@ -15,7 +15,7 @@ from classicml import KNNClassifier, KNNRegressor, distances, select_k
 FRAME = pd.DataFrame({"a": [0, 1, 2], "b": [5, 3, 4]}, index=[*"xyz"])
 
 
-@parametrize_with_checks([KNNClassifier(), KNNRegressor()])
+@parametrize_with_checks([KNNClassifier(), KNNRegressor(), KNNRegressor(metric="precomputed")])
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 
@@ -79,11 +79,11 @@ def test_integer_labels_stay_integers(dtype):
 @pytest.mark.parametrize(
     ("model", "y", "message"),
     [
-        (KNNClassifier(1), ["a", None, "b"], "missing value.*row y"),
+        (KNNClassifier(1), ["a", None, "b"], "missing value.*row 1"),
         (KNNClassifier(1), ["1", 1, "b"], "only strings"),
-        (KNNRegressor(1), [1, np.inf, 2], "infinite in row y"),
+        (KNNRegressor(1), [1, np.inf, 2], "infinite in row 1"),
         (KNNRegressor(1), ["a", "b", "c"], "needs numbers"),
-        (KNNRegressor(1, metric="cosine"), [1, 2, 3], "metric must be"),
+        (KNNRegressor(1, metric="chebyshev"), [1, 2, 3], "metric must be"),
         (KNNRegressor(1, weights="equal"), [1, 2, 3], "weights must be"),
     ],
 )

@@ -89,7 +89,7 @@ def test_missing_values():
     queries = pd.DataFrame({"age": [29, None], "job": None, "pay": 5}, index=["ann", "bob"])
     model = KNNClassifier(1, "gower").fit(X, [0, 1, 2])
     assert model.predict(queries[:1]) == 1
-    with pytest.raises(ValueError, match="Query row bob"):
+    with pytest.raises(ValueError, match=r"Query row 1 \(index 'bob'"):
         model.predict(queries)
 
 
