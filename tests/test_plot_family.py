@@ -6,9 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import to_rgb
 from matplotlib.contour import ContourSet
 from matplotlib.figure import Figure
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR, LinearSVC, NuSVR, OneClassSVM
 
 import classicml as cm
@@ -100,6 +103,60 @@ def test_joint_regions_are_those_of_liblinear(ax):
 def test_a_joint_program_of_two_classes_gets_regions(ax):
     cm.plot.boundary(fm.multiclass(CLUSTERS[:20], THREE[:20], cost=1).solve(), ax=ax)
     assert len(np.unique(ax.images[0].get_array().reshape(-1, 4), axis=0)) == 2
+
+
+@pytest.mark.parametrize(
+    ("estimator", "program", "draw"),
+    [
+        (
+            cm.SupportVectorRegressor(gamma=0.5, cost=3, nu=0.4),
+            fm.svr(DOSE, EFFECT, kernel=RADIAL, cost=3, nu=0.4),
+            cm.plot.tube,
+        ),
+        (
+            cm.OneClassSVM(gamma=0.5, nu=0.4),
+            fm.one_class(NOISE, kernel=RADIAL, nu=0.4),
+            cm.plot.boundary,
+        ),
+        (
+            cm.SupportVectorClassifier(multiclass="joint"),
+            fm.multiclass(CLUSTERS, THREE, cost=1),
+            cm.plot.boundary,
+        ),
+    ],
+    ids=["regressor", "detector", "joint"],
+)
+def test_an_estimator_is_drawn_as_its_program_is(estimator, program, draw):
+    data, pictures = program.data, []
+    estimator.fit(data.X if data.columns is None else DOSE, data.target.labels)
+    for model in (estimator, program.solve()):
+        canvas = FigureCanvasAgg(Figure(dpi=50, layout="constrained"))
+        assert "support vector" in legend(draw(model, ax=canvas.figure.add_subplot()))
+        canvas.draw()
+        pictures.append(np.array(canvas.buffer_rgba(), float))
+    assert np.abs(pictures[0] - pictures[1]).mean() < 0.01
+
+
+def test_a_regressor_in_a_pipeline_is_drawn_in_the_units_of_its_input(ax):
+    raw = 1000 * DOSE + 50
+    model = make_pipeline(StandardScaler(), cm.SupportVectorRegressor(tube=0.2)).fit(raw, EFFECT)
+    cm.plot.tube(model, raw, EFFECT, ax=ax)
+    assert rings(ax) == pytest.approx(np.c_[raw, EFFECT][model[-1].support_])
+    x, upper = ax.lines[2].get_data()
+    assert upper == pytest.approx(model.predict(pd.DataFrame({"$dose$": x})) + 0.2)
+
+
+def test_a_detector_in_a_pipeline_needs_only_x(ax):
+    raw = NOISE * [1, 1000]
+    model = make_pipeline(StandardScaler(), cm.OneClassSVM(nu=0.4)).fit(raw)
+    assert rings(cm.plot.boundary(model, raw, ax=ax)) == pytest.approx(raw[model[-1].support_])
+    with pytest.raises(ValueError, match="Pass X,"):
+        cm.plot.boundary(model, ax=ax)
+
+
+def test_a_joint_estimator_of_two_classes_is_drawn(ax):
+    model = cm.SupportVectorClassifier(multiclass="joint").fit(CLUSTERS[:20], THREE[:20])
+    assert rings(cm.plot.boundary(model, ax=ax)) == pytest.approx(CLUSTERS[model.support_])
 
 
 def test_a_panel_s_legend_serves_every_kind_of_model():

@@ -55,7 +55,7 @@ def boundary(
     >>> [text.get_text() for text in boundary(solution).get_legend().get_texts()]
     ['no', 'yes', 'boundary', 'margin', 'support vector']
     """
-    first = next(iter(fitted.solutions(model).values()))
+    first = fitted.first_solution(model)
     kind = first.program.data.target.kind
     if kind == "number":
         raise fm.NotApplicable("A regressor has no boundary to draw. Use plot.tube.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,10 @@ from classicml.plot.plane import final_step, numbers
 SAME_ROW = 1e-9
 
 
-def solutions(model: Any) -> dict[Any, fm.Solution]:
+def solutions(model: Any) -> Mapping[Any, fm.Solution]:
     """The model's solutions, by the classes that each one separates."""
     final = final_step(model)[0]
-    if hasattr(final, "solutions_"):
+    if "solutions_" in dir(final):  # An estimator that has none says why.
         return final.solutions_
     if isinstance(final, fm.Solution):
         return {(): final}
@@ -27,12 +28,16 @@ def solutions(model: Any) -> dict[Any, fm.Solution]:
     )
 
 
+def first_solution(model: Any) -> fm.Solution:
+    """One solution, to show what kind of model this is. An estimator solves the rest on demand."""
+    return next(iter(solutions(model).values()))
+
+
 def observations(model: Any, X: Any, y: Any) -> tuple[Any, Any]:
     """X and y as given, or else the training data if one program holds them as the user did."""
-    first, *others = solutions(model).values()
-    data = first.program.data
+    data, is_single = first_solution(model).program.data, len(solutions(model)) == 1
     is_detector = data.target.kind == "none"
-    if X is None and y is None and not others and final_step(model)[0] is model:
+    if X is None and y is None and is_single and final_step(model)[0] is model:
         X = (
             data.X
             if data.columns is None
@@ -49,14 +54,14 @@ def observations(model: Any, X: Any, y: Any) -> tuple[Any, Any]:
 def support(model: Any, X: Any) -> np.ndarray | None:
     """The positions of the support vectors, or None if the rows of X are not the training data."""
     final, prepare = final_step(model)
-    first, *others = solutions(model).values()
+    data = first_solution(model).program.data
     try:
         rows = final.support if isinstance(final, fm.Solution) else final.support_
     except fm.NotApplicable:
         return None
     vectors = getattr(final, "support_vectors_", None)
-    vectors = first.program.data.X[rows] if vectors is None else vectors
-    n = len(X) if others else first.program.data.n
+    vectors = data.X[rows] if vectors is None else vectors
+    n = data.n if len(solutions(model)) == 1 else len(X)
     if len(X) != n or rows.max(initial=0) >= n or not len(rows):
         return None
     difference = np.asarray(prepare(X.take(rows, axis=0))) - vectors

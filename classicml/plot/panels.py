@@ -47,8 +47,8 @@ def panel(solutions: Mapping[Any, Any], *, ax: Any = None) -> np.ndarray:
     if len(cells := np.ravel(ax)) != count:
         raise ValueError(f"There are {count} solutions, but ax holds {len(cells)} Axes.")
     for cell, (title, solution) in zip(cells, solutions.items(), strict=True):
-        kinds = {each.program.data.target.kind for each in fitted.solutions(solution).values()}
-        (tube if "number" in kinds else boundary)(solution, ax=cell)
+        is_regressor = fitted.first_solution(solution).program.data.target.kind == "number"
+        (tube if is_regressor else boundary)(solution, ax=cell)
         style.write(cell.title, title)
         cell.title.set_fontsize("medium")
     # The legends merge at the end of the first row. Entries that look and read alike are one.

@@ -55,7 +55,7 @@ def tube(
     >>> [text.get_text() for text in tube(solution).get_legend().get_texts()]
     ['observation', 'f(x)', 'tube', 'support vector']
     """
-    solution = next(iter(fitted.solutions(model).values()))
+    solution = fitted.first_solution(model)
     if solution.program.data.target.kind != "number":
         raise fm.NotApplicable("Only a regressor has a tube to draw. Use plot.boundary.")
     if X is None and y is None and final_step(model)[0] is model:
