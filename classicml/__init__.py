@@ -6,6 +6,8 @@ Each name is imported on first use, so that nobody waits for a library they do n
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from formulations import __version__ as __version__
+
 if TYPE_CHECKING:
     from classicml import distances, plot
     from classicml.estimators import (

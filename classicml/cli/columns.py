@@ -1,164 +1,109 @@
-"""Decide which columns are features, and of what kind, and read new rows in the same way."""
+"""Decide what each column of the training file holds, and whether it is used."""
 
 import re
-import shlex
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from classicml.cli.cells import FEW_LEVELS, Cells, WrongMarks, loosely
-from classicml.cli.request import Roles
+from classicml.cli.cells import FEW_LEVELS, Cells
+from classicml.cli.recipe import Column
 from classicml.cli.sheet import Sheet
 
-IDENTIFIER_WORDS = {"id", "uuid", "guid", "identifier"}
-# Last words that name an identifier only if no value repeats. pandas writes "Unnamed: 0".
-COUNTER_WORDS = {"index", "idx", "row", "rownames", "no", "nr", "number", "key", "code", "unnamed"}
+# A first or last word that names an identifier, once "PassengerId" is split into words.
+IDENTIFIER = re.compile(r"^(id|uuid|guid|identifier)\b|\b(id|uuid|guid|identifier)$")
+# Names of an identifier only if no value repeats. pandas writes "Unnamed: 0".
+COUNTER = re.compile(r"(row ?)?(index|idx|number|names|code)|unnamed|#|(.* )?(row|no|nr|key)")
+CODE = re.compile(r"0\d{3,}")
+_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*\.?"
+LIKE_A_DATE = re.compile(
+    rf"(?:\d{{1,4}}([-/.])\d\d?\1\d{{1,4}}|\d\d?[ -]{_MONTH}[ -]\d+|{_MONTH} \d\d?, \d+|\d\d?:\d\d)"
+    r"(?:[ T:].*)?"
+)
 # A table this short has all-different values by chance.
 FEW_ROWS = 4
+# Whole numbers with more different values than this are amounts, not classes.
+MOST_NUMBERED_CLASSES = 20
 # One run reports the faults of up to this many columns.
 MOST_FAULTS = 10
-# The code of a category that the training rows lack.
-UNSEEN = -1
 
 
-@dataclass(frozen=True)
-class Column:
-    """How a column is read. A categorical one has ``levels``, and a dropped one a ``reason``."""
-
-    name: str
-    kind: str
-    missing: int = 0
-    unit: str = ""
-    levels: tuple[str, ...] = ()
-    reason: str = ""
-
-
-def declared_kinds(sheet: Sheet, roles: Roles) -> dict[int, str]:
-    """The kind that the user gave to each column that they named."""
-    named = {"dropped": roles.ignore, "numeric": roles.numeric, "categorical": roles.categorical}
-    kinds: dict[int, str] = {}
-    for kind, names in named.items():
-        for name in names:
-            if kinds.setdefault(sheet.position(name), kind) != kind:
-                raise ValueError(f"Give {name!r} only one of --ignore, --numeric, --categorical.")
-    return kinds
+def read_target(cells: Cells, kind: str | None) -> tuple[Column, np.ndarray]:
+    """The target, with each row's amount or its place among the classes, or else NaN."""
+    if kind == "dropped":
+        raise ValueError(f"{cells.name!r} is the target, so it cannot be ignored.")
+    if kind == "numeric" or (not kind and cells.are_numbers()):
+        known = ~np.isnan(y := cells.numbers(cells.unit()))
+        values, first, codes = np.unique(y[known], return_index=True, return_inverse=True)
+        few = len(values) <= min(MOST_NUMBERED_CLASSES, len(codes) / 2) and not (values % 1).any()
+        if kind or not (len(values) <= 2 or few):
+            return Column(cells.name, "target"), y
+        classes = cells.categories(exact=True)[known][first]
+    else:
+        known = (found := cells.categories(exact=bool(kind))) != ""
+        (codes, classes), y = pd.factorize(found[known], sort=True), np.full(len(found), np.nan)
+    y[known] = codes
+    return Column(cells.name, "target", levels=tuple(classes)), y
 
 
 def read_features(
-    sheet: Sheet, roles: Roles, rows: np.ndarray
-) -> tuple[list[Column], pd.DataFrame]:
-    """Describe every column but the target, and give those that are kept.
-
-    Categories are coded by their place in the column's ``levels``.
-    """
-    kinds, target = declared_kinds(sheet, roles), sheet.position(roles.target)
-    columns, values, faults = [], {}, list[ValueError]()
+    sheet: Sheet, kinds: dict[int, str], target: Column
+) -> tuple[tuple[Column, ...], pd.DataFrame]:
+    """Describe every column, and give the values of those that are kept."""
+    columns, values, faults = [], {}, []
     for position, name in enumerate(sheet.names):
-        if position == target:
-            continue
-        cells = Cells(sheet, position, rows)
+        kind = kinds.get(position, "numeric" if sheet.is_libsvm else None)
         try:
-            column, kept = _read(cells, kinds.get(position), roles.merge_spellings)
+            found = (target, None) if name == target.name else _read(Cells(sheet, position), kind)
         except ValueError as fault:
-            if not (type(fault) is WrongMarks and WrongMarks in map(type, faults)):
-                faults.append(fault)
+            faults.append(fault)
             continue
-        columns.append(column)
-        if kept is not None:
-            values[sheet.names[sheet.position(name)]] = kept
+        if isinstance(found, str):
+            columns.append(Column(name, "dropped", reason=found))
+        else:
+            sheet.find(name)  # Refuses two columns of one name.
+            columns.append(found[0])
+            values[name] = found[1]
+    del values[target.name]
     if faults:
         raise ExceptionGroup("Some columns cannot be read.", faults[:MOST_FAULTS])
     if not values:
-        reasons = "; ".join(
-            f"{column.name!r} is dropped: {column.reason}" for column in columns[:5]
-        )
-        raise ValueError(f"No column is left to predict from. {reasons}")
-    return columns, pd.DataFrame(values)
+        reasons = [f"{c.name!r} is dropped: {c.reason}." for c in columns if c.reason]
+        raise ValueError(f"No column is left to predict from. {' '.join(reasons[:5])}")
+    return tuple(columns), pd.DataFrame(values, sheet.cells.index)
 
 
-def _read(cells: Cells, kind: str | None, merge_spellings: bool) -> tuple[Column, object]:
-    name, words = cells.name, _words(cells.name)
-
-    def dropped(reason: str) -> tuple[Column, None]:
-        return Column(name, "dropped", reason=reason), None
-
+def _read(cells: Cells, kind: str | None) -> tuple[Column, object] | str:
+    """The column and its values, or the reason to drop it. A given ``kind`` is not questioned."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cells.name if cells.column.name else "unnamed")
+    words = " ".join(re.findall(r"[^\W\d_]+|#", spaced.casefold()))
     if kind == "dropped":
-        return dropped("--ignore")
-    if kind is None and IDENTIFIER_WORDS & {words[0], words[-1]}:
-        return dropped("named like an identifier (--numeric or --categorical keeps it)")
-    if kind is None and cells.are_dates():
-        return dropped("dates or times (--categorical keeps them)")
+        return "--ignore"
+    if not kind and IDENTIFIER.search(words):
+        return "named like an identifier (--numeric or --categorical keeps it)"
+    if not kind and cells.mostly(LIKE_A_DATE):
+        return "dates or times (--categorical keeps them)"
 
-    if kind == "numeric" or (kind is None and cells.are_numbers()):
+    if kind == "numeric" or (not kind and cells.are_numbers()):
         numbers = cells.numbers(unit := cells.unit())
         known = numbers[~np.isnan(numbers)]
         if not len(known) or known.min() == known.max():
-            return dropped("one value only" if len(known) else "empty")
-        if kind is None and _is_counter(name, known):
-            return dropped("numbers the rows, like an identifier (--numeric keeps it)")
-        if kind is None:
-            cells.require_no_codes()
-        return Column(name, "numeric", len(numbers) - len(known), unit), numbers
+            return "one value only" if len(known) else "empty"
+        is_numbering = not kind and not (known % 1).any() and pd.Index(known).is_unique
+        counts_rows = is_numbering and np.ptp(known) == len(known) - 1 >= FEW_LEVELS
+        if (is_numbering and COUNTER.fullmatch(words)) or (counts_rows and "ID" in cells.name):
+            return "numbers the rows, like an identifier (--numeric keeps it)"
+        if counts_rows or (not kind and any(map(CODE.fullmatch, cells.sample))):
+            sign, name = "counts the rows" if counts_rows else "has leading zeros", cells.quoted
+            raise ValueError(
+                f"Column {cells.name!r} {sign}, as a code does. Pass --ignore {name} or "
+                f"--categorical {name}, or --numeric {name} if it is a measurement."
+            )
+        return Column(cells.name, "numeric", len(numbers) - len(known), unit), numbers
 
-    found = cells.categories()
+    found = cells.categories(exact=True)
     distinct, filled = np.sum(found.categories != ""), int(np.sum(found != ""))
-    if kind is None and (distinct == filled > FEW_ROWS or distinct > max(FEW_LEVELS, filled / 2)):
-        return dropped("mostly unique text, like an identifier (--categorical keeps it)")
-    if kind is None or merge_spellings:
-        found = cells.in_one_spelling(merge_spellings)
-    if len(found.categories) == 1:
-        return dropped("one value only" if filled else "empty")
-    column = Column(name, "categorical", len(found) - filled, levels=tuple(found.categories))
-    return column, pd.Categorical(found.codes)
-
-
-def _words(name: str) -> list[str]:
-    """Split "PassengerId", "row_no" and the like. A header without a name is "unnamed"."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", re.sub(r"^(\(column \d+\)|#)$", "unnamed", name))
-    return re.findall(r"[^\W\d_]+", spaced.casefold()) or [""]
-
-
-def _is_counter(name: str, values: np.ndarray) -> bool:
-    """Whether whole numbers that never repeat are named as a counter. Refuse a doubtful case."""
-    if (values != values.round()).any() or not pd.Index(values).is_unique:
-        return False
-    last = _words(name)[-1]
-    rises = np.ptp(values) == len(values) - 1 or (np.diff(values) > 0).all()
-    if last in COUNTER_WORDS or (last.endswith("id") and rises):
-        return True
-    if len(values) > FEW_LEVELS and (rises or last.endswith("id")):
-        raise ValueError(
-            f"Column {name!r} runs from {values.min():.0f} to {values.max():.0f} without a "
-            f"repeat, as an identifier does. Pass --ignore {shlex.quote(name)} if it is one, or "
-            f"--numeric {shlex.quote(name)} if it is a measurement."
-        )
-    return False
-
-
-def read_new_rows(sheet: Sheet, columns: list[Column], merge_spellings: bool) -> pd.DataFrame:
-    """Give the kept columns of another file, coded as the training rows are."""
-    values = {}
-    for column in columns:
-        cells = Cells(sheet, sheet.position(column.name), np.arange(len(sheet.lines)))
-        if column.kind == "numeric":
-            values[column.name] = cells.numbers(column.unit)
-            continue
-        found = cells.categories()
-        codes = np.array(
-            [_code(column, level, merge_spellings, sheet) for level in found.categories]
-        )
-        values[column.name] = pd.Categorical(codes[found.codes])
-    return pd.DataFrame(values)
-
-
-def _code(column: Column, level: str, merge_spellings: bool, sheet: Sheet) -> int:
-    if level in column.levels:
-        return column.levels.index(level)
-    alike = [k for k, known in enumerate(column.levels) if loosely(known) == loosely(level)]
-    if alike and not merge_spellings:
-        raise ValueError(
-            f"{sheet.path}, column {column.name!r}: {level!r} looks like the training rows' "
-            f"{column.levels[alike[0]]!r}. Pass --merge-spellings if they are the same."
-        )
-    return alike[0] if alike else UNSEEN
+    if not kind and (distinct == filled > FEW_ROWS or distinct > max(FEW_LEVELS, filled / 2)):
+        return "text that rarely repeats, and free text is not used (--categorical keeps it)"
+    if len((found := cells.categories(exact=bool(kind))).categories) == 1:
+        return "one value only" if filled else "empty"
+    return Column(cells.name, "categorical", len(found) - filled, "", (*found.categories,)), found

@@ -4,15 +4,15 @@ import io
 import json
 import sys
 from collections.abc import Sequence
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
+from classicml import __version__
 from classicml.cli import terminal
-from classicml.cli.parameters import PARAMETERS, read_options
-from classicml.cli.request import Dialect, Files, Method, Roles
+from classicml.cli.parameters import MODELS, PARAMETERS, read_options
+from classicml.cli.request import Dialect, Files, Method
 from formulations.errors import FormulationError
 
 # Typer has no public name for the class of all mistakes in a command line.
@@ -26,24 +26,24 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-
-class Formulation(StrEnum):
-    mmc = "mmc"
-    svc = "svc"
-    svm = "svm"
-
-
-class Model(StrEnum):
-    mmc = "mmc"
-    svc = "svc"
-    svm = "svm"
-    knn = "knn"
+Formulation = Literal["mmc", "svc", "svm"]
+Kernel = Literal["rbf", "poly", "linear"]
+Model: Any = Literal[*MODELS]
+Thousands = Literal[".", ",", "'", " "]
+Many = list[str] | None
 
 
-class Kernel(StrEnum):
-    rbf = "rbf"
-    poly = "poly"
-    linear = "linear"
+def _values(help: str, metavar: str = "LIST") -> Any:
+    return typer.Option(metavar=metavar, help=help, show_default=False)
+
+
+@app.callback(invoke_without_command=True)
+def _version(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    if version:
+        print(f"classicml {__version__}")
+        raise typer.Exit
 
 
 @app.command()
@@ -63,14 +63,8 @@ def show(
 
 @app.command()
 def verify(
-    solver: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="Use this solver, not all installed ones. Repeatable."),
-    ] = None,
-    data: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="A folder with the data sets that cannot ship."),
-    ] = None,
+    solver: Annotated[Many, _values("Use it, not all installed ones. Repeatable.", "NAME")] = None,
+    data: Annotated[Path | None, _values("A folder with the data that cannot ship.", "DIR")] = None,
 ) -> None:
     """Recompute published results, and fail if any differs."""
     from classicml import textbook
@@ -81,28 +75,23 @@ def verify(
     raise typer.Exit(0 if checks["passed"].all() else 1)
 
 
-def _values(help: str, metavar: str = "LIST") -> Any:
-    return typer.Option(metavar=metavar, help=help, show_default=False)
-
-
-Many = list[str] | None
-
-
 @app.command()
 def fit(
     model: Annotated[Model, typer.Argument(help="A margin classifier, or nearest neighbours.")],
-    data: Annotated[Path, typer.Argument(help="A CSV file with a header.")],
-    target: Annotated[str, _values("The column to predict.", "COLUMN")],
+    data: Annotated[Path, typer.Argument(help="A CSV, Excel, Parquet, ARFF or LIBSVM file.")],
+    target: Annotated[str | None, _values("The column to predict.", "COLUMN")] = None,
     ignore: Annotated[Many, _values("Leave this column out. Repeatable.", "COLUMN")] = None,
     numeric: Annotated[Many, _values("Read it as numbers. Repeatable.", "COLUMN")] = None,
     categorical: Annotated[Many, _values("Read it as categories. Repeatable.", "COLUMN")] = None,
     missing: Annotated[Many, _values("This marks a missing value. Repeatable.", "TEXT")] = None,
-    merge_spellings: Annotated[
-        bool, typer.Option("--merge-spellings", help="Read yes as Yes.")
-    ] = False,
-    sep: Annotated[str, typer.Option(metavar="MARK", help="Between cells: ';', tab, ...")] = ",",
-    decimal: Annotated[str, typer.Option(metavar="MARK", help="The decimal mark.")] = ".",
-    thousands: Annotated[str | None, _values("The mark between thousands.", "MARK")] = None,
+    merge_spellings: Annotated[bool, typer.Option(help="Read yes as Yes.")] = False,
+    header: Annotated[bool | None, typer.Option(help="Whether a line names the columns.")] = None,
+    sheet: Annotated[
+        str | None, _values("Of a workbook; by default the first table.", "NAME")
+    ] = None,
+    sep: Annotated[str | None, _values("Between cells: ';', tab, ...", "MARK")] = None,
+    decimal: Annotated[Literal[".", ","] | None, _values("The decimal mark.", "MARK")] = None,
+    thousands: Annotated[Thousands | None, _values("The mark between thousands.", "MARK")] = None,
     encoding: Annotated[str, typer.Option(metavar="NAME", help="cp1252, utf-16, ...")] = "utf-8",
     scale: Annotated[bool, typer.Option(help="Standardise the numeric columns.")] = True,
     cost: Annotated[Many, _values("svc, svm: the price of slack; 1 by default.")] = None,
@@ -114,38 +103,41 @@ def fit(
     coef0: Annotated[Many, _values("poly: 1 by default.")] = None,
     multiclass: Annotated[Many, _values("mmc, svc, svm: ovo (the default) or ovr.")] = None,
     solver: Annotated[Many, _values("mmc, svc, svm: clarabel, osqp, ecos or scs.", "NAME")] = None,
-    time_limit: Annotated[Many, _values("For each solve; 600 by default.", "SECONDS")] = None,
+    time_limit: Annotated[Many, _values("For each fit; 600 by default.", "SECONDS")] = None,
     k: Annotated[Many, typer.Option("--k", "-k", metavar="LIST", help="knn: default 1-25.")] = None,
     metric: Annotated[Many, _values("knn: auto, euclidean, manhattan, hamming or gower.")] = None,
     weights: Annotated[Many, _values("knn: uniform (the default) or distance.")] = None,
     folds: Annotated[int, typer.Option(min=0, metavar="N", help="0 skips cross-validation.")] = 5,
-    nested: Annotated[
-        bool | None, typer.Option(help="Score the choice of setting too; default to 2,000 rows.")
-    ] = None,
-    seed: Annotated[
-        int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="Shuffles the folds.")
-    ] = 0,
-    predict: Annotated[Path | None, _values("A CSV file of new rows.", "FILE")] = None,
+    nested: Annotated[bool | None, typer.Option(help="Score the choice of setting too.")] = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Shuffles the folds.")] = 0,
+    predict: Annotated[Path | None, _values("A file of new rows.", "FILE")] = None,
     output: Annotated[Path | None, _values("Where to write them, predicted.", "FILE")] = None,
     plot: Annotated[Path | None, _values("Draw the fit: .png, .svg or .pdf.", "FILE")] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace an earlier output.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
 ) -> None:
-    """Fit a model to a CSV file, and score it by cross-validation.
+    """Fit a model to a file, and score it by cross-validation.
 
+    A COLUMN is a name or a position: 1 is the first, and -1 the last.
     A LIST is one value, or several such as 0.1,1,10, of which the best is chosen.
     """
     options = {name: values for name, values in locals().items() if name in PARAMETERS and values}
     files = Files(data, predict, output, plot, force)
     sep = "\t" if sep in ("tab", r"\t") else sep
-    dialect = Dialect(sep, decimal, thousands, encoding, tuple(missing or ()))
-    roles = Roles(target, ignore or [], numeric or [], categorical or [], merge_spellings)
-    method = Method(model.value, read_options(model.value, options), scale, folds, nested, seed)
+    if thousands and thousands == decimal:
+        raise ValueError("--thousands and --decimal must differ.")
+    point = decimal or {None: None, ".": ","}.get(thousands, ".")
+    marks = [mark.strip() for mark in missing or ()]
+    dialect = Dialect(sep, point, encoding, marks, header, sheet, merge_spellings)
+    named = {"dropped": ignore, "numeric": numeric, "categorical": categorical}
+    kinds = [(name, kind) for kind in named for name in named[kind] or ()]
+    grid = read_options(MODELS[model], options)
+    method = Method(MODELS[model], target, kinds, grid, scale, folds, nested, seed)
 
     from classicml.cli.fitting import run
     from classicml.cli.report import as_text
 
-    report = run(files, dialect, roles, method)
+    report = run(files, dialect, method)
     terminal.show([json.dumps(report, indent=2)] if as_json else as_text(report))
 
 

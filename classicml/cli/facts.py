@@ -6,56 +6,60 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.pipeline import Pipeline
+from sklearn.base import BaseEstimator
 
-from classicml.cli.columns import UNSEEN, Column
-from classicml.cli.models import Problem
+from classicml.cli.problem import Problem
+from classicml.cli.recipe import Column, Recipe
 from classicml.cli.sheet import Sheet
-from classicml.cli.target import Target
 from classicml.cli.tuning import Trial, best
 from formulations.errors import NotApplicable
 
 Facts = dict[str, Any]
 
+# The steps of a recipe that can apply to each kind of feature.
+STEPS = {"numeric": ("impute", "standardise", "range", "match"), "categorical": ("encode", "match")}
 
-def data(sheet: Sheet, target: Target) -> Facts:
+
+def data(sheet: Sheet, problem: Problem, recipe: Recipe) -> Facts:
+    """What became of the rows, the target and each other column."""
+
+    def described(column: Column) -> Facts:
+        if column.kind == "dropped":
+            return {"reason": column.reason}
+        steps = [step for step in recipe.steps if step in STEPS[column.kind]]
+        details = {"categories": column.levels} if column.levels else {"unit": column.unit}
+        steps = ["range"] if "range" in steps else steps
+        return {"missing": column.missing, "steps": steps, **details}
+
+    rows = {"header_line": sheet.header_line or None, "rows": len(problem.y)}
+    task: Facts = {"task": "regression", "mean": float(problem.y.mean())}
+    if problem.classes:
+        task = {"task": "classification", "classes": _counts(problem, problem.y)}
+    others = recipe.of_kind("dropped", *STEPS)
     return {
-        "file": str(sheet.path),
-        "header_line": sheet.header_line,
-        "rows": len(target.rows),
-        "lines_without_target": np.delete(sheet.lines, target.rows).tolist(),
+        "model": problem.method.model.name,
+        "data": {"file": str(sheet.path), **rows, **problem.lines_left_out},
+        "target": {"name": recipe.of_kind("target")[0].name, **task},
+        "columns": [{"name": c.name, "type": c.kind, **described(c)} for c in others],
     }
 
 
-def target(column: Target) -> Facts:
-    if column.classes:
-        return {"name": column.name, "task": "classification", "classes": column.counts()}
-    return {"name": column.name, "task": "regression", "mean": float(column.y.mean())}
+def _counts(problem: Problem, y: np.ndarray) -> dict[str, int]:
+    return {name: int(np.sum(y == code)) for code, name in enumerate(problem.classes)}
 
 
-def columns(every: list[Column], steps: dict[str, list[str]]) -> list[Facts]:
-    found = []
-    for column in every:
-        details: Facts = {"reason": column.reason}
-        if column.kind != "dropped":
-            details = {"missing": column.missing, "steps": steps[column.kind]}
-            details |= {"categories": column.levels} if column.levels else {"unit": column.unit}
-        found.append({"name": column.name, "type": column.kind, **details})
-    return found
-
-
-def gaps(new_rows: pd.DataFrame) -> Facts:
+def gaps(recipe: Recipe, X: pd.DataFrame) -> Facts:
     """Count, in each column of new rows, the missing numbers and the unseen categories."""
-    counts = {
-        "missing": new_rows.isna().sum(),
-        "unseen": (new_rows.select_dtypes("category") == UNSEEN).sum(),
-    }
+    unseen = {c.name: (~X[c.name].isin(c.levels)).sum() for c in recipe.of_kind("categorical")}
+    counts = {"missing": X.isna().sum(), "unseen": pd.Series(unseen)}
     return {name: count[count > 0].to_dict() for name, count in counts.items()}
 
 
-def validation(problem: Problem, trials: list[Trial], nested: list[float] | None) -> Facts:
+def validation(problem: Problem, trials: list[Trial], nested: list[float] | None) -> Facts | None:
     """The scores: accuracy, or for a regression the root mean squared error."""
-    y, classifies, chosen = problem.target.y, bool(problem.target.classes), best(trials)
+    if not problem.method.folds:
+        return None
+    y, classifies, chosen = problem.y, bool(problem.classes), best(trials)
 
     def summary(scores: list[float]) -> Facts:
         mean, error = abs(float(np.mean(scores))), float(pd.Series(scores).sem())
@@ -76,20 +80,19 @@ def validation(problem: Problem, trials: list[Trial], nested: list[float] | None
     }
 
 
-def fit(problem: Problem, model: Pipeline, lines: np.ndarray) -> Facts:
-    estimator = model[-1]
-    if problem.method.model == "knn":
+def fit(problem: Problem, recipe: Recipe, estimator: BaseEstimator) -> Facts:
+    if problem.method.model.has_neighbours:
         return {"k": estimator.k, "metric": estimator.metric_, "weights": estimator.weights}
     return {
-        "support_vectors": problem.target.counts(estimator.support_),
-        "support_lines": lines[estimator.support_].tolist(),
-        "programs": [_program(problem, model[0], *item) for item in estimator.solutions_.items()],
+        "support_vectors": _counts(problem, problem.y[estimator.support_]),
+        "support_lines": problem.X.index[estimator.support_].tolist(),
+        "programs": [_program(recipe, *item) for item in estimator.solutions_.items()],
     }
 
 
-def _program(problem: Problem, preparation: Any, contest: Any, solution: Any) -> Facts:
+def _program(recipe: Recipe, contest: Any, solution: Any) -> Facts:
     """One two-class fit. ``negative`` is None for the rest of the classes."""
-    classes, proof, kernel = problem.target.classes, solution.certificate, solution.program.kernel
+    classes, proof = recipe.of_kind("target")[0].levels, solution.certificate
     negative, positive = contest if isinstance(contest, tuple) else (None, contest)
     found = {
         "positive": classes[positive],
@@ -104,22 +107,19 @@ def _program(problem: Problem, preparation: Any, contest: Any, solution: Any) ->
     with suppress(NotApplicable):  # A nearly constant kernel leaves the margin unknown.
         found["margin"] = solution.M if math.isfinite(solution.M) else None
     if solution.w is None:
-        return found | {"kernel": {name: float(value) for name, value in vars(kernel).items()}}
-    return found | _coefficients(problem, preparation, solution)
+        return found | {"kernel": {k: float(v) for k, v in vars(solution.program.kernel).items()}}
+    return found | _coefficients(recipe, solution)
 
 
-def _coefficients(problem: Problem, preparation: Any, solution: Any) -> Facts:
+def _coefficients(recipe: Recipe, solution: Any) -> Facts:
     """β has length 1, w puts the margin at ±1, and ``raw`` is w in the file's own units."""
-    parts, numeric = preparation.named_transformers_, problem.of_kind("numeric")
+    numeric, w, raw, raw_b = recipe.of_kind("numeric"), solution.w, solution.w.copy(), solution.b
     terms: list[Facts] = [{"column": column.name} for column in numeric]
-    for position, column in enumerate(problem.of_kind("categorical")):
-        codes = parts["categorical"].categories_[position]
-        terms += [{"column": column.name, "category": column.levels[code]} for code in codes]
-    w, raw, raw_b = solution.w, solution.w, solution.b
-    if numeric and problem.method.scale:
-        scaler = parts["numeric"][-1]
-        raw[: len(numeric)] /= scaler.scale_
-        raw_b -= float(raw[: len(numeric)] @ scaler.mean_)
+    for column in recipe.of_kind("categorical"):
+        terms += [{"column": column.name, "category": level} for level in column.levels]
+    if "standardise" in recipe.steps:
+        raw[: len(numeric)] /= [column.deviation for column in numeric]
+        raw_b -= float(raw[: len(numeric)] @ [column.mean for column in numeric])
 
     def units(value: float, in_file: float) -> Facts:
         beta = value * solution.M if math.isfinite(solution.M) else None

@@ -1,4 +1,4 @@
-"""The models' parameters: from the text of the options to the settings that are tried."""
+"""The models and their parameters: from the text of the options to the settings that are tried."""
 
 import math
 import re
@@ -10,47 +10,64 @@ from typing import Any, NamedTuple
 MOST_SETTINGS = 1000
 
 
-class Parameter(NamedTuple):
-    """The models that take it, and the words and the numbers that it accepts."""
+class Model(NamedTuple):
+    """A model's name and title, the options that it takes, and the names of its estimators."""
 
-    models: tuple[str, ...]
-    words: tuple[str, ...] = ()
-    numbers: str = ""
+    name: str
+    title: str
+    parameters: tuple[str, ...]
+    classifier: str
+    regressor: str = ""
+
+    @property
+    def has_neighbours(self) -> bool:
+        return "k" in self.parameters
 
 
+MARGIN = ("multiclass", "solver", "time_limit")
+SOFT = ("cost", "budget", "class_weight", *MARGIN)
+KERNEL = ("kernel", "gamma", "degree", "coef0")
+NEIGHBOURS = ("metric", "weights", "k")
+_MODELS = [
+    Model("mmc", "Maximal margin classifier", MARGIN, "MaximalMarginClassifier"),
+    Model("svc", "Support vector classifier", SOFT, "SupportVectorClassifier"),
+    Model("svm", "Support vector machine", KERNEL + SOFT, "SupportVectorMachine"),
+    Model("knn", "Nearest neighbours", NEIGHBOURS, "KNNClassifier", "KNNRegressor"),
+]
+MODELS = {model.name: model for model in _MODELS}
 NUMBERS: dict[str, Callable[[float], bool]] = {
     "numbers above 0": lambda value: value > 0,
     "numbers from 0": lambda value: value >= 0,
     "whole numbers from 1": lambda value: value >= 1 and value.is_integer(),
 }
-MARGINS, SOFT = ("mmc", "svc", "svm"), ("svc", "svm")
+# What each parameter accepts: some words, and last perhaps one kind of NUMBERS.
 PARAMETERS = {
-    "kernel": Parameter(("svm",), ("rbf", "poly", "linear")),
-    "cost": Parameter(SOFT, numbers="numbers above 0"),
-    "budget": Parameter(SOFT, numbers="numbers from 0"),
-    "gamma": Parameter(("svm",), ("scale", "auto"), "numbers above 0"),
-    "degree": Parameter(("svm",), numbers="whole numbers from 1"),
-    "coef0": Parameter(("svm",), numbers="numbers from 0"),
-    "class_weight": Parameter(SOFT, ("none", "balanced")),
-    "multiclass": Parameter(MARGINS, ("ovo", "ovr")),
-    "solver": Parameter(MARGINS, ("clarabel", "osqp", "ecos", "scs")),
-    "time_limit": Parameter(MARGINS, numbers="numbers above 0"),
-    "metric": Parameter(("knn",), ("auto", "euclidean", "manhattan", "hamming", "gower")),
-    "weights": Parameter(("knn",), ("uniform", "distance")),
-    "k": Parameter(("knn",), numbers="whole numbers from 1"),
+    "kernel": ("rbf", "poly", "linear"),
+    "cost": ("numbers above 0",),
+    "budget": ("numbers from 0",),
+    "gamma": ("scale", "auto", "numbers above 0"),
+    "degree": ("whole numbers from 1",),
+    "coef0": ("numbers from 0",),
+    "class_weight": ("none", "balanced"),
+    "multiclass": ("ovo", "ovr"),
+    "solver": ("clarabel", "osqp", "ecos", "scs"),
+    "time_limit": ("numbers above 0",),
+    "metric": ("auto", "euclidean", "manhattan", "hamming", "gower"),
+    "weights": ("uniform", "distance"),
+    "k": ("whole numbers from 1",),
 }
 SYNONYMS = {"radial": "rbf", "polynomial": "poly"}
 KERNELS_WITH = {"gamma": ("rbf", "poly"), "degree": ("poly",), "coef0": ("poly",)}
 
 
-def read_options(model: str, given: dict[str, list[str]]) -> dict[str, list[Any]]:
+def read_options(model: Model, given: dict[str, list[str]]) -> dict[str, list[Any]]:
     """Give each parameter's values, with the defaults that a report should show."""
-    options: dict[str, list[Any]] = {"kernel": ["rbf"]} if model == "svm" else {}
-    if model in SOFT and "budget" not in given:
-        options["cost"] = [1.0]
+    defaults = {"kernel": ["rbf"], "cost": [] if "budget" in given else ["1"]}
+    given, options = {n: v for n, v in defaults.items() if v and n in model.parameters} | given, {}
     for name, texts in given.items():
-        if model not in (models := PARAMETERS[name].models):
-            raise ValueError(f"{_flag(name)} belongs to {', '.join(models)}, not to {model}.")
+        if name not in model.parameters:
+            owners = ", ".join(other.name for other in _MODELS if name in other.parameters)
+            raise ValueError(f"{_flag(name)} belongs to {owners}, not to {model.name}.")
         words = ",".join(texts).lower().split(",")
         options[name] = list(dict.fromkeys(v for word in words for v in _read(name, word.strip())))
     if "cost" in options and "budget" in options:
@@ -64,16 +81,13 @@ def read_options(model: str, given: dict[str, list[str]]) -> dict[str, list[Any]
 
 
 def combinations(options: dict[str, list[Any]]) -> list[dict[str, Any]]:
-    """Every setting of the parameters but k, without those that its kernel does not have."""
-    names, found = [name for name in options if name != "k"], []
-    for values in product(*(options[name] for name in names)):
-        setting = dict(zip(names, values, strict=True))
-        for name, kernels in KERNELS_WITH.items():
-            if setting.get("kernel") not in kernels:
-                setting.pop(name, None)
-        if setting not in found:
-            found.append(setting)
-    return found
+    """Every setting, with k changing fastest, and without parameters that its kernel lacks."""
+    found = []
+    for values in product(*options.values()):
+        setting = dict(zip(options, values, strict=True))
+        lacks = [name for name in KERNELS_WITH if setting.get("kernel") not in KERNELS_WITH[name]]
+        found.append(tuple(item for item in setting.items() if item[0] not in lacks))
+    return list(map(dict, dict.fromkeys(found)))
 
 
 def _flag(name: str) -> str:
@@ -87,8 +101,8 @@ def _require_few(count: int) -> None:
 
 def _read(name: str, word: str) -> list[Any]:
     """The value that a word stands for, or the values of a range such as 1-25."""
-    _, words, numbers = PARAMETERS[name]
-    if (word := SYNONYMS.get(word, word)) in words:
+    accepted, numbers = PARAMETERS[name], PARAMETERS[name][-1]
+    if (word := SYNONYMS.get(word, word)) in accepted and word not in NUMBERS:
         return [None if word == "none" else word]
     whole = numbers.startswith("whole")
     if whole and (ends := re.fullmatch(r"([1-9]\d*)-([1-9]\d*)", word)):
@@ -99,7 +113,6 @@ def _read(name: str, word: str) -> list[Any]:
         value = float(word)
     except ValueError:
         value = math.nan
-    if not (numbers and math.isfinite(value) and NUMBERS[numbers](value)):
-        accepted = ", ".join(filter(None, [*words, numbers]))
-        raise ValueError(f"{_flag(name)} takes {accepted}; not {word!r}.")
+    if not (numbers in NUMBERS and math.isfinite(value) and NUMBERS[numbers](value)):
+        raise ValueError(f"{_flag(name)} takes {', '.join(accepted)}; not {word!r}.")
     return [int(value) if whole else value]

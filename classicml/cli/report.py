@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from classicml.cli.parameters import MODELS
 from classicml.cli.terminal import counted, listed, paragraph, table
 
 Facts = dict[str, Any]
@@ -10,12 +11,6 @@ Facts = dict[str, Any]
 MOST_LINES, MOST_TRIALS = 40, 5
 # A coefficient below this share of the largest is rounding error, and is shown as 0.
 ROUNDING = 1e-12
-MODELS = {
-    "mmc": "Maximal margin classifier",
-    "svc": "Support vector classifier",
-    "svm": "Support vector machine",
-    "knn": "Nearest neighbours",
-}
 STEPS = {
     "standardise": "standardised",
     "range": "divided by its range",
@@ -59,12 +54,11 @@ def _shortened(rows: list[list[Any]], most: int, noun: str) -> list[list[Any]]:
 def _data(report: Facts) -> list[str]:
     data, target = report["data"], report["target"]
     rows = [["rows", f"{data['rows']:,}"]]
-    if data["header_line"] > 1:
+    if (data["header_line"] or 0) > 1:
         rows.append(["header", f"on line {data['header_line']}; the lines above it are skipped"])
-    if lines := data["lines_without_target"]:
-        rows.append(
-            ["dropped", f"{counted(len(lines), 'row')} with no target: line {listed(lines)}"]
-        )
+    for key, why in ("lines_without_target", "with no target"), ("total_lines", "of totals"):
+        if lines := data[key]:
+            rows.append(["dropped", f"{counted(len(lines), 'row')} {why}: line {listed(lines)}"])
     if "classes" in target:
         rows.append(["target", f"{target['name']}, with the classes {_counts(target['classes'])}"])
     else:
@@ -117,7 +111,7 @@ def _validation(found: Facts) -> list[str]:
 
 
 def _fit(report: Facts) -> list[str]:
-    fit, name = report["fit"], MODELS[report["model"]]
+    fit, name = report["fit"], MODELS[report["model"]].title
     if "k" in fit:
         return paragraph(f"{name}: {_setting(fit)}")
     title, programs = f"{name}: {_setting(report['parameters'])}".strip(": "), fit["programs"]
@@ -154,13 +148,8 @@ def _certificate(program: Facts) -> str:
 
 def _pair(program: Facts) -> list[Any]:
     sides = program["positive"], program["negative"] or "the rest"
-    counts = program["support_vectors"], program["errors"]
-    return [
-        *sides,
-        _margin(program),
-        *counts,
-        *(f"{v:.0e}" for v in program["certificate"].values()),
-    ]
+    proof = (f"{value:.0e}" for value in program["certificate"].values())
+    return [*sides, _margin(program), program["support_vectors"], program["errors"], *proof]
 
 
 def _coefficients(program: Facts) -> list[str]:
@@ -191,8 +180,6 @@ def _written(report: Facts) -> list[str]:
         if found["unseen"]:
             text += f" Categories that match no training row: {_counts(found['unseen'])}."
         if found["escaped"]:
-            text += (
-                f" An apostrophe keeps {counted(found['escaped'], 'cell')} from being a formula."
-            )
+            text += f" An apostrophe keeps {counted(found['escaped'], 'cell')} from being run."
         lines += paragraph(text)
     return lines + (paragraph(f"Drew {report['plot']}.") if "plot" in report else [])

@@ -1,52 +1,56 @@
 """What the user asked ``classicml fit`` to do, checked before any work starts."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from classicml.cli.parameters import Model
+
 PICTURES = (".png", ".svg", ".pdf")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+PARQUET = (".parquet", ".pq")
+COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """How the files are written. ``missing`` holds the user's own marks of a missing value."""
+    """How a file is written. What is None is found from the file itself."""
 
-    sep: str
-    decimal: str
-    thousands: str | None
-    encoding: str
-    missing: tuple[str, ...]
+    sep: str | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8"
+    missing: Sequence[str] = ()
+    header: bool | None = None
+    sheet: str | None = None
+    merge_spellings: bool = False
 
     def __post_init__(self) -> None:
-        allowed = {"sep": ",;\t|: ", "decimal": ".,", "thousands": ",.' "}
-        for option, marks in allowed.items():
-            if getattr(self, option) not in (None, *marks):
-                raise ValueError(f"--{option} takes one of {', '.join(map(repr, marks))}.")
-        if self.thousands == self.decimal:
-            raise ValueError("--thousands and --decimal must differ.")
+        if self.sep not in (None, *",;\t|: "):
+            raise ValueError("--sep takes a comma, ';', tab, '|', ':' or a space.")
         try:
             "".encode(self.encoding)
         except LookupError:
             raise ValueError(f"There is no encoding {self.encoding!r}. Try cp1252.") from None
 
-
-@dataclass(frozen=True)
-class Roles:
-    """The columns that the user named, as they typed them."""
-
-    target: str
-    ignore: list[str]
-    numeric: list[str]
-    categorical: list[str]
-    merge_spellings: bool
+    @property
+    def point(self) -> str | None:
+        """The decimal mark. Between commas it is a point, unless it is known to be another."""
+        return self.decimal or ("." if self.sep == "," else None)
 
 
 @dataclass(frozen=True)
 class Method:
-    """The model and how to score it. ``options`` holds the values to try for each parameter."""
+    """What to fit and how to score it.
 
-    model: str
+    ``kinds`` pairs columns with the kinds that the user gave them, and ``options`` holds the values
+    to try for each parameter.
+    """
+
+    model: Model
+    target: str | None
+    kinds: list[tuple[str, str]]
     options: dict[str, list[Any]]
     scale: bool
     folds: int
@@ -75,24 +79,19 @@ class Files:
             raise ValueError("--predict and --output go together: new rows, and where to write.")
         if self.plot and self.plot.suffix.lower() not in PICTURES:
             raise ValueError(f"The name after --plot must end in {', '.join(PICTURES)}.")
+        if self.output and self.output.suffix.lower() in WORKBOOKS + PARQUET + COMPRESSED:
+            raise ValueError("--output writes a CSV file, so give it a name that ends in .csv.")
         if self.plot and self.output and _same(self.plot, self.output):
             raise ValueError("--plot and --output name the same file.")
         for path in filter(None, (self.output, self.plot)):
             if any(_same(path, source) for source in (self.data, self.predict) if source):
-                raise ValueError(
-                    f"{path} is an input, which is never overwritten. Name a new file."
-                )
+                raise ValueError(f"{path} is an input, and is never replaced. Name a new file.")
             if path.is_dir() or not path.parent.is_dir():
                 raise ValueError(f"{path} is not the name of a file in an existing folder.")
             if os.path.lexists(path) and not self.force:
                 raise ValueError(f"{path} exists. Name a new file, or pass --force to replace it.")
 
-    def write(self, path: Path, content: bytes) -> None:
-        with path.open("wb" if self.force else "xb") as file:
-            file.write(content)
-
 
 def _same(first: Path, second: Path) -> bool:
-    if first.exists() and second.exists():
-        return first.samefile(second)
-    return os.path.realpath(first) == os.path.realpath(second)
+    exist = first.exists() and second.exists()
+    return first.samefile(second) if exist else os.path.realpath(first) == os.path.realpath(second)

@@ -1,13 +1,13 @@
-"""A CSV file as columns of cells, with the line on which each row starts."""
+"""A file's cells under their header, with the line on which each row starts."""
 
-import csv
-import io
+import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import cached_property
-from itertools import compress, islice
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -15,12 +15,15 @@ import pandas as pd
 from classicml.cli.request import Dialect
 from classicml.cli.terminal import counted, listed
 
-MOST_BYTES = 500_000_000
-# The header is sought among this many rows, and the columns of text among this many.
-HEADER_ROWS, SAMPLE_ROWS = 50, 1000
-# What stands for a missing value among numbers. Among categories, each is a category.
-NO_NUMBER = ("", "NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "?")
-BYTE_ORDER_MARK = "\ufeff"
+# The separator and the header are sought in this many lines.
+HEAD = 50
+# The decimal mark is judged by ten times this many cells, and a column by this many different ones.
+SAMPLE = 1000
+# Rows times columns, once each category has a column: 400 MB for each copy.
+MOST_CELLS = 50_000_000
+LIKE_A_NUMBER = re.compile(r"[('+\-−$€£¥ ]*[.,]?\d[\d.,' ]*(?:[eE][+-]?\d+)?[)$€£¥% -]*")
+# A last mark that must be decimal, as it does not set off a thousand: 0,125 or 1.234,5.
+DECIMAL_MARK = re.compile(r"(?![^\d.,]*[1-9]\d?\d?[.,]\d{3}\D*$)(?:[^.]*\.|[^,]*(,))\d[^.,]*")
 
 
 def tidy(cell: str) -> str:
@@ -28,166 +31,109 @@ def tidy(cell: str) -> str:
     return unicodedata.normalize("NFC", " ".join(cell.split()))
 
 
-def folded(cell: str) -> str:
-    return tidy(cell).casefold()
+def as_text(value: object, decimal: str | None = None) -> str:
+    """A value of a typed format, as it would stand in a CSV file."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, float | np.floating | Decimal):
+        return "" if value != value else str(value).removesuffix(".0").replace(".", decimal or ".")
+    return "" if value is None or value is pd.NA or value is pd.NaT else str(value)
 
 
+def require_room(cells: int, what: str, remedy: str) -> None:
+    if cells > MOST_CELLS:
+        raise ValueError(f"{what} has {cells:,} cells; the limit is {MOST_CELLS:,}. {remedy}")
+
+
+@dataclass(frozen=True)
 class Sheet:
-    """The rows under the header, which is the row that holds one of the ``expected`` names."""
+    """``cells`` holds text, or a typed format's numbers and categories, indexed by line.
 
-    def __init__(self, path: Path, dialect: Dialect, expected: Sequence[str]) -> None:
-        self.path, self.dialect = path, dialect
-        text = _read_text(path, dialect.encoding)
-        self.has_byte_order_mark = text.startswith(BYTE_ORDER_MARK)
-        self._content = text.removeprefix(BYTE_ORDER_MARK).encode()
-        self.header_line, self._header_end, self.header = self._find_header(expected)
-        self.names = [tidy(cell) or f"(column {j + 1})" for j, cell in enumerate(self.header)]
-        self._filled, self.lines, self._width = self._check_rows()
-        self._key = [j for j, name in enumerate(self.names) if folded(name) == folded(expected[0])]
+    ``header_line`` is 0 if no line is the header, and None if the format names its columns.
+    """
 
-    def _rows(self) -> Iterator[tuple[int, int, list[str]]]:
-        """Each row's first line, last line and cells."""
-        lines = io.TextIOWrapper(io.BytesIO(self._content), "utf-8")
-        reader = csv.reader(lines, delimiter=self.dialect.sep, skipinitialspace=True, strict=True)
-        last = 0
-        try:
-            for cells in reader:
-                yield last + 1, (last := reader.line_num), cells
-        except csv.Error as error:
-            raise ValueError(
-                f"{self.path}, line {last + 1}: {error}. Check its quotation marks, and that the "
-                f"cells are separated by {self.dialect.sep!r} (see --sep)."
-            ) from None
+    path: Path
+    cells: pd.DataFrame
+    dialect: Dialect
+    header_line: int | None = None
+    is_libsvm: bool = False
 
-    def _find_header(self, expected: Sequence[str]) -> tuple[int, int, list[str]]:
-        """Rows above the header must be far emptier than it, as titles are."""
-        wanted, fullest = set(map(folded, expected)), list[str]()
-        for first, last, cells in islice(self._rows(), HEADER_ROWS):
-            filled = [tidy(cell) for cell in cells if cell.strip()]
-            if len(fullest) <= max(1, len(filled) // 2):
-                if wanted.intersection(map(folded, filled)):
-                    return first, last, cells
-                fullest = max(fullest, filled, key=len)
-        if not fullest:
-            raise ValueError(f"{self.path} is empty.")
-        for line in self._content[:100_000].decode(errors="ignore").splitlines()[:HEADER_ROWS]:
-            for sep in sorted(set(",;\t|") - {self.dialect.sep}):
-                if sep in line and wanted & {folded(c.strip('"')) for c in line.split(sep)}:
-                    option = "tab" if sep == "\t" else repr(sep)
-                    raise ValueError(f"{self.path} has {sep!r} between cells. Pass --sep {option}.")
-        raise self._no_column(expected[0], fullest)
-
-    def _check_rows(self) -> tuple[np.ndarray, np.ndarray, int]:
-        """Mark the rows that are not blank, and give their lines and the most cells in any.
-
-        pandas would pad a short row, and so put its values under the wrong names.
-        """
-        named = max(j for j, cell in enumerate(self.header, start=1) if cell.strip())
-        lines, width = [], len(self.header)
-        for line, _, cells in self._rows():
-            if line <= self._header_end:
-                continue
-            filled = any(map(str.strip, cells))
-            if len(cells) != len(self.header):
-                if filled and (len(cells) < named or "".join(cells[len(self.header) :]).strip()):
-                    raise ValueError(
-                        f"{self.path}, line {line}, has {counted(len(cells), 'cell')}, but the "
-                        f"header on line {self.header_line} has {len(self.header)}. Delete it if "
-                        f"it is a note, and quote any cell that holds {self.dialect.sep!r}."
-                    )
-                width = max(width, len(cells))
-            lines.append(line * filled)
-        if not any(lines):
+    def __post_init__(self) -> None:
+        if self.cells.empty:
             raise ValueError(f"{self.path} has a header but no rows.")
-        starts = np.array(lines)
-        return starts > 0, starts[starts > 0], width
 
-    def _read(self, **settings: Any) -> pd.DataFrame:
-        # A first row as wide as any tells pandas the width, whatever the blank rows hold.
-        body = self._content.split(b"\n", self._header_end)[-1]
-        positions = self.dialect.sep.join(map(str, range(self._width)))
-        frame = pd.read_csv(
-            io.BytesIO(positions.encode() + b"\n" + body),
-            sep=self.dialect.sep,
-            decimal=self.dialect.decimal,
-            skipinitialspace=True,
-            skip_blank_lines=False,
-            keep_default_na=False,
-            low_memory=False,
-            **settings,
-        ).rename(columns=int)
-        return frame if self._filled.all() else frame[self._filled[: len(frame)]]
+    @classmethod
+    def of_frame(cls, path: Path, frame: pd.DataFrame, dialect: Dialect) -> Self:
+        """Take a typed format's table, whose rows are counted from 1."""
+        for name in frame.select_dtypes(exclude=["integer", "floating", "category"]):
+            frame[name] = frame[name].astype(object).map(as_text, decimal=dialect.decimal)
+        frame = frame.rename(columns=str).set_axis(range(1, len(frame) + 1))
+        return cls(path, frame, replace(dialect, sep=","))
+
+    @classmethod
+    def of_rows(cls, path: Path, rows: dict[int, tuple[str, ...]], dialect: Dialect) -> Self:
+        """Take the cells of each line. Blank rows go, and so do titles, which are half empty."""
+        rows = {line: cells for line, cells in rows.items() if any(map(str.strip, cells))}
+        if not rows:
+            raise ValueError(f"{path} is empty.")
+        # The first cell always counts, as pandas leaves it blank above an index.
+        filled = {k: 1 + sum(map(bool, map(str.strip, rows[k][1:]))) for k in islice(rows, HEAD)}
+        first = next(line for line, count in filled.items() if 2 * count > max(filled.values()))
+        header, header_line = rows[first], 0 if dialect.header is False else first
+        width, named = len(header), max(j for j, cell in enumerate(header, 1) if cell.strip())
+        rows = {line: cells for line, cells in rows.items() if line > header_line}
+        for line, cells in rows.items():
+            if len(cells) < named or "".join(cells[width:]).strip():
+                raise ValueError(
+                    f"{path}, line {line}, has {counted(len(cells), 'cell')}, but line {first} has "
+                    f"{width}. Delete it if it is a note, quote any cell that holds "
+                    f"{dialect.sep!r}, or pass the right --sep."
+                )
+            rows[line] = cells[:width] + ("",) * (width - len(cells))
+        names = header if header_line else [f"column {j + 1}" for j in range(width)]
+        frame = pd.DataFrame(list(rows.values()), list(rows), list(names), dtype=object)
+        return cls(path, frame, dialect, header_line)
+
+    def with_decimal_mark(self) -> Self:
+        """Settle the decimal mark, if some of the numbers leave no doubt of it."""
+        sample = self.cells.iloc[:: max(1, self.cells.size // (10 * SAMPLE))].to_numpy().ravel()
+        found = map(DECIMAL_MARK.fullmatch, filter(LIKE_A_NUMBER.fullmatch, sample))
+        marks = [match[1] or "." for match in found if match]
+        mark = self.dialect.decimal or (max(".,", key=marks.count) if marks else None)
+        return replace(self, dialect=replace(self.dialect, decimal=mark))
 
     @cached_property
-    def _columns(self) -> tuple[dict[int, np.ndarray], pd.DataFrame]:
-        """The columns that pandas reads as numbers, which is far faster, and some as text."""
-        sample = self._read(nrows=SAMPLE_ROWS, na_values=NO_NUMBER)
-        texts = {j for j, dtype in sample.dtypes.items() if dtype.kind not in "if"} | {*self._key}
-        marks = {str(j): NO_NUMBER for j in sample if j not in texts}
-        frame = self._read(dtype={str(j): str for j in texts}, na_values=marks)
-        numbers = {j: c.to_numpy(float) for j, c in frame.items() if c.dtype.kind in "if"}
-        return numbers, frame[sorted(texts)]
-
-    def plain_numbers(self, position: int) -> np.ndarray | None:
-        """The column, if it holds only numbers in their usual spelling and missing values."""
-        return self._columns[0].get(position)
-
-    def text(self, position: int) -> pd.Series:
-        """The column's cells as they are written."""
-        texts = self._columns[1]
-        if position not in texts:
-            texts = self._read(usecols=[position], dtype=str)
-        return texts[position].fillna("")
+    def names(self) -> list[str]:
+        return [tidy(cell) or f"(column {j})" for j, cell in enumerate(self.cells.columns, 1)]
 
     @cached_property
-    def head(self) -> np.ndarray:
-        """The cells of the first rows as they are written."""
-        return self._read(nrows=SAMPLE_ROWS, dtype=object, na_filter=False).to_numpy()
+    def _positions(self) -> dict[str, np.ndarray]:
+        return pd.Series(self.names).groupby([name.casefold() for name in self.names]).indices
 
-    def rows(self) -> Iterator[list[str]]:
-        """The cells of each row as they are written, as many as the header has."""
-        body = (cells for line, _, cells in self._rows() if line > self._header_end)
-        for cells in compress(body, self._filled):
-            yield (cells + [""] * (len(self.header) - len(cells)))[: len(self.header)]
-
-    def position(self, name: str) -> int:
+    def find(self, name: str) -> int | None:
         """Find a column by its exact name, or else without regard to case."""
-        for spell in (tidy, folded):
-            found = self._spellings[spell].get(spell(name), [])
-            if len(found) > 1:
-                raise ValueError(f"{self.path} has {len(found)} columns {name!r}. Rename one.")
-            if found:
-                return found[0]
-        raise self._no_column(name, self.names)
+        alike = list(self._positions.get(tidy(name).casefold(), ()))
+        if len(found := [j for j in alike if self.names[j] == tidy(name)] or alike) > 1:
+            raise ValueError(f"{self.path} has {len(found)} columns {name!r}. Rename one.")
+        return int(found[0]) if found else None
 
-    @cached_property
-    def _spellings(self) -> dict[Any, dict[str, list[int]]]:
-        found: dict[Any, dict[str, list[int]]] = {tidy: {}, folded: {}}
-        for spell, positions in found.items():
-            for j, name in enumerate(self.names):
-                positions.setdefault(spell(name), []).append(j)
-        return found
+    def require_header(self, target: str) -> None:
+        """Refuse a header in which the target's name, or else any, is a number or recurs."""
+        if self.header_line and self.dialect.header is None:
+            for j in range(len(self.names)) if (named := self.find(target)) is None else [named]:
+                name, column = self.names[j], self.cells.iloc[:, j]
+                if LIKE_A_NUMBER.fullmatch(name) or (column.name and column.eq(column.name).any()):
+                    raise ValueError(
+                        f"{self.path} seems to have no header: {name!r} on line {self.header_line} "
+                        "is a number or recurs below. Pass --no-header and the --target's position "
+                        "(-1 is the last), or --header if that line does name the columns."
+                    )
 
-    def _no_column(self, name: str, names: Sequence[str]) -> ValueError:
-        known = listed(map(repr, names), most=100)
-        return ValueError(f"{self.path} has no column {name!r}. Its columns are {known}.")
-
-    def place(self, row: int, position: int) -> str:
-        return f"{self.path}, line {self.lines[row]}, column {self.names[position]!r}"
-
-
-def _read_text(path: Path, encoding: str) -> str:
-    advice = "Pass its --encoding, such as cp1252 or utf-16, or save it as a UTF-8 CSV file."
-    too_large = ValueError(f"{path} is over the limit of {MOST_BYTES // 10**6} MB. Use fewer rows.")
-    if path.stat().st_size > MOST_BYTES:
-        raise too_large
-    try:
-        with path.open(encoding=encoding) as file:
-            text = file.read(MOST_BYTES + 1)  # A pipe has no size to check beforehand.
-    except UnicodeError:
-        raise ValueError(f"{path} is not {encoding} text. {advice}") from None
-    if "\0" in text:
-        raise ValueError(f"{path} holds zero bytes, so it is not {encoding} text. {advice}")
-    if len(text) > MOST_BYTES:
-        raise too_large
-    return text
+    def position(self, name: str, or_number: bool = True) -> int:
+        """Find a column by its name, or else by its number: 1 is the first, and -1 the last."""
+        if (found := self.find(name)) is not None:
+            return found
+        if or_number and re.fullmatch(r"-?[1-9]\d*", name) and abs(int(name)) <= len(self.names):
+            return (int(name) - (int(name) > 0)) % len(self.names)
+        known = listed(map(repr, self.names), most=100)
+        raise ValueError(f"{self.path} has no column {name!r}. Its columns are {known}.")

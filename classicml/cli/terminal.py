@@ -3,16 +3,18 @@
 import shutil
 import sys
 import textwrap
-import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import zip_longest
+from typing import TypeVar
 
 from rich.cells import cell_len
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress, SpinnerColumn, TimeElapsedColumn
+from tqdm import tqdm
 
 from formulations.printing.notation import printable
+
+Item = TypeVar("Item")
 
 # The width of output that goes to a file or a pipe.
 PIPED_WIDTH = 120
@@ -76,20 +78,12 @@ def complain(message: object) -> None:
     print(f"Error: {printable(' '.join(str(message).split()))}", file=sys.stderr)
 
 
-@contextmanager
-def progress(title: str, total: int = 1) -> Iterator[Callable[[], None]]:
-    """Show progress on standard error, and give the function that marks a step as done."""
-    live, logged = sys.stderr.isatty(), time.monotonic()
-    columns = SpinnerColumn(), title, MofNCompleteColumn() if total > 1 else "", TimeElapsedColumn()
-    bar = Progress(*columns, console=Console(stderr=True), transient=True)
-    task = bar.add_task(title, total=total)
+def busy(title: str) -> AbstractContextManager[object]:
+    """Show a spinner on standard error, if that is a terminal."""
+    return Console(stderr=True).status(title) if sys.stderr.isatty() else nullcontext()
 
-    def advance() -> None:
-        nonlocal logged
-        bar.advance(task)
-        if not live and time.monotonic() - logged > LOG_INTERVAL:
-            print(f"{title}: {bar.tasks[0].completed:.0f}/{total}", file=sys.stderr)
-            logged = time.monotonic()
 
-    with bar if live else nullcontext():
-        yield advance
+def tracked(items: Sequence[Item], title: str) -> Iterable[Item]:
+    """Go through the items, and show the progress on standard error."""
+    pause = 0.1 if sys.stderr.isatty() else LOG_INTERVAL
+    return tqdm(items, title, leave=False, delay=pause, mininterval=pause)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+import classicml
 import formulations as fm
 from classicml import textbook
 
@@ -25,6 +26,11 @@ def test_help_imports_no_numerical_library(command):
     assert "Usage: classicml" in done.stdout
     assert "typer" in imported
     assert not imported & {"numpy", "pandas", "sklearn", "cvxpy", "matplotlib"}
+
+
+def test_the_version_is_that_of_both_packages(shell):
+    assert shell.text("--version") == f"classicml {fm.__version__}\n"
+    assert classicml.__version__ == fm.__version__
 
 
 def test_show_prints_the_program_without_its_size(shell):
@@ -95,7 +101,7 @@ def test_verify_names_the_solver_that_disagrees_and_fails(shell, monkeypatch):
         ("verify --data nowhere", "nowhere"),
         ("fit svc people.csv", "--target"),
         ("fit svc nowhere.csv --target plan", "nowhere.csv: No such file"),
-        ("fit svc . --target plan", ".: "),
+        ("fit svc . --target plan", "Is a directory"),
         ("fit svc people.csv --target plann", "'age', 'income', 'job', 'plan'"),
         ("fit svc people.csv --target Gold", "no column 'Gold'"),
         ("fit svc people.csv --target income", "Use knn"),

@@ -54,6 +54,23 @@ SAME = {
     "numeric mark": (lambda t: saved(t.fillna(-999)), "--missing=-999"),
     "semicolons": (lambda t: saved(t, sep=";", decimal=","), "--sep ';' --decimal ,"),
     "tabs": (lambda t: saved(t, sep="\t"), "--sep tab"),
+    "unstated tabs": (lambda t: saved(t, sep="\t"), ""),
+    "unstated bars": (lambda t: saved(t, sep="|"), ""),
+    "unstated spaces": (lambda t: saved(t, sep=" ", na_rep="?"), ""),
+    "unstated semicolons": (lambda t: saved(t, sep=";", quoting=1), ""),
+    "unstated decimal commas": (lambda t: "Sales, May\n" + saved(t, sep=";", decimal=","), ""),
+    "quoted decimal commas": (lambda t: saved(t, decimal=","), ""),
+    "unstated thousands": (income_as("{:,.2f}".format), ""),
+    "apostrophes in thousands": (income_as(lambda v: f"{v:,.2f}".replace(",", "'")), ""),
+    "no header": (lambda t: saved(t, header=False), "--no-header --target 4"),
+    "no header, decimal commas": (
+        lambda t: saved(t, header=False, sep=";", decimal=","),
+        "--no-header --target -1",
+    ),
+    "target by position": (saved, "--target 4"),
+    "numbers as names": (lambda t: saved(t.set_axis([0, 1, 2, "plan"], axis=1)), ""),
+    "only numbers as names": (lambda t: saved(t.set_axis(range(4), axis=1)), "--header --target 3"),
+    "totals": (lambda t: saved(t) + "1700,1680000,Total,Gold\nMean:,42000,,\n", ""),
     "cp1252": (lambda t: saved(t).encode("cp1252"), "--encoding cp1252"),
     "utf-16": (lambda t: saved(t).encode("utf-16"), "--encoding utf-16"),
     "currency": (income_as("${:,.2f}".format), "--thousands ,"),
@@ -73,13 +90,27 @@ SAME = {
     "row without a target": (lambda t: saved(t) + "99,1,cook,\n", ""),
 }
 REFUSED = {
-    "semicolons": (lambda t: saved(t, sep=";", decimal=","), "", "--sep ';'"),
-    "quoted semicolons": (lambda t: saved(t, sep=";", quoting=1), "", "--sep"),
-    "decimal commas": (lambda t: saved(t, sep=";", decimal=","), "--sep ';'", "--decimal"),
-    "thousands": (income_as("{:,.2f}".format), "", "--thousands"),
+    "wrong separator": (lambda t: saved(t, sep=";", decimal=","), "--sep ,", "--sep"),
+    "wrong decimal mark": (
+        lambda t: saved(t, sep=";", decimal=","),
+        "--decimal . --ignore age",
+        "mark '.'",
+    ),
+    "one other mark": (with_cell("income", "1,5"), "", "line 7"),
+    "class as the target": (lambda t: saved(t, header=False), "--target Gold", "--no-header"),
+    "number as the target": (lambda t: saved(t, header=False), "--target 62.0", "--no-header"),
+    "position, no header": (lambda t: saved(t, header=False), "--target 4", "--no-header"),
+    "position too far": (saved, "--target 5", "no column '5'"),
+    "header as data": (saved, "--no-header --target 4 --ignore 2", "line 1, column 'column 1'"),
+    "an open last level": (
+        lambda t: saved(t.assign(n=[0, 1, 2, "3+"] * 10)),
+        "",
+        "--categorical n",
+    ),
     "false thousands": (with_cell("income", "1,5"), "--thousands ,", "line 7"),
     "units": (income_as("{} kr".format), "", "not a plain number"),
     "odd cell": (with_cell("age", "forty"), "", "line 7, column 'age': 'forty'"),
+    "brackets": (with_cell("income", "(5.5)"), "", "minus sign"),
     "odd unit": (with_cell("income", "5%"), "", "no unit"),
     "infinity": (with_cell("income", "inf"), "", "finite"),
     "case": (with_cell("job", "Cook"), "", "--merge-spellings"),
@@ -111,6 +142,33 @@ def test_gives_the_clean_result(save, options, shell, people):
 def test_names_the_cause(save, options, cause, shell, people):
     write(save(people))
     assert cause in shell.refusal(f"{FIT} {options}")
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_a_mark_that_may_set_off_thousands_is_refused_until_it_is_named(mark, shell):
+    write(f"price;sold\n850;no\n990;no\n1{mark}100;yes\n2{mark}300;yes\n")
+    line, other = "fit mmc other.csv --target sold --folds 0", {".": ",", ",": "."}[mark]
+    assert "line 4, column 'price'" in (error := shell.refusal(line))
+    assert "ambiguous" in error
+    # The slope is 2 over the gap between the classes.
+    assert weights(shell.report(f"{line} --decimal {other}")) == pytest.approx([2 / 110])
+    assert weights(shell.report(f"{line} --thousands {mark}")) == pytest.approx([2 / 110])
+    assert weights(shell.report(f"{line} --decimal {mark}")) == pytest.approx([-2 / 847.7])
+
+
+def test_a_row_of_totals_is_reported_but_a_category_of_that_name_is_not_one(shell, people):
+    write(saved(people) + "1700,1680000,Total,Gold\n")
+    assert "1 row of totals: line 42" in shell.text(FIT)
+    write(saved(people.assign(cover=["Partial", "Total"] * 20)))
+    assert shell.report(FIT)["data"]["rows"] == 40
+
+
+def test_measurements_are_no_identifiers_and_free_text_is_named(shell, people):
+    extra = {"lipid": np.arange(40) * 3, "Price index": np.arange(40) * 7919 % 101}
+    write(saved(people.assign(**extra, review=[f"I came {k} times" for k in range(40)])))
+    *_, lipid, price, review = shell.report(FIT)["columns"]
+    assert (lipid["type"], price["type"], review["type"]) == ("numeric", "numeric", "dropped")
+    assert "text is not used" in review["reason"]
 
 
 def test_one_run_names_the_fault_of_each_column(shell, people):
@@ -148,7 +206,9 @@ def test_identifiers_and_dates_are_dropped_unless_asked_for(shell, people):
     assert (found["CUSTOMERID"], found["joined"]) == ("numeric", "categorical")
 
 
-@pytest.mark.parametrize("names", [("NA", "null"), ("-1", "+1"), ("2", "10"), ("FALSE", "TRUE")])
+@pytest.mark.parametrize(
+    "names", [("NA", "null"), ("-1", "+1"), ("2", "10"), ("FALSE", "TRUE"), ("<50", ">50")]
+)
 def test_classes_keep_their_spelling_and_order(names, shell, people):
     write(saved(people.assign(plan=np.where(people.plan == "Gold", *names))))
     report = shell.report(FIT)

@@ -1,0 +1,97 @@
+"""What is to be learnt from a file: its observations, their target, and the estimator for them."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import typer
+from sklearn.base import BaseEstimator
+
+import classicml as cm
+from classicml.cli.cells import Cells
+from classicml.cli.columns import read_features, read_target
+from classicml.cli.recipe import Recipe
+from classicml.cli.request import Dialect, Method
+from classicml.cli.sheet import Sheet
+from classicml.neighbours.encoding import choose_metric
+from formulations.core.reader import InputTable
+
+Setting = dict[str, Any]
+
+# A margin classifier solves a program for each pair of classes.
+MOST_CLASSES = 50
+TOTAL = re.compile(r"\s*((grand |sub)?totals?|sum|mean|average|summe|gesamt)[:\s]*", re.IGNORECASE)
+# These distances take categories as they are. Gower's also scales, and skips missing numbers.
+OWN_STEPS = {"gower": ("range", "match"), "hamming": ("impute", "match")}
+
+
+@dataclass(frozen=True)
+class Problem:
+    """``X`` is indexed by line, and ``y`` holds amounts or places among the ``classes``."""
+
+    recipe: Recipe
+    X: pd.DataFrame
+    y: np.ndarray
+    classes: tuple[str, ...]
+    method: Method
+    lines_left_out: dict[str, list[int]]
+
+    def unfitted(self, setting: Setting, X: pd.DataFrame) -> tuple[Recipe, BaseEstimator]:
+        """The recipe learnt from these rows, and the estimator that is to take its output."""
+        model, usual = self.method.model, ("impute", *["standardise"] * self.method.scale, "encode")
+        if model.has_neighbours and setting.get("metric", "auto") == "auto":
+            setting = setting | {"metric": choose_metric(InputTable(X[:1]))}
+        estimator = getattr(cm, model.classifier if self.classes else model.regressor)(**setting)
+        return self.recipe.fitted(X, OWN_STEPS.get(setting.get("metric", ""), usual)), estimator
+
+
+def read_problem(sheet: Sheet, dialect: Dialect, method: Method) -> Problem:
+    """Find the target and the features. New files will be read by the user's own ``dialect``."""
+    if not (target := method.target or "label" * sheet.is_libsvm):
+        raise typer.BadParameter("name the column to predict.", param_hint="--target")
+    sheet.require_header(target)
+    position, kinds, totals = sheet.position(target), dict[int, str](), _totals(sheet.cells)
+    for name, kind in method.kinds:
+        if kinds.setdefault(sheet.position(name), kind) != kind:
+            raise ValueError(f"Give {name!r} only one of --ignore, --numeric, --categorical.")
+    sheet = replace(sheet, cells=sheet.cells.drop(totals))
+    column, y = read_target(cells := Cells(sheet, position), kinds.get(position))
+    _check_target(cells, y, column.levels, method, trusted=position in kinds)
+    known = ~np.isnan(y)
+    left_out = {"lines_without_target": sheet.cells.index[~known].tolist(), "total_lines": totals}
+    columns, X = read_features(replace(sheet, cells=sheet.cells[known]), kinds, column)
+    sep = sheet.dialect.sep if X.shape[1] == 1 else dialect.sep  # One column cannot show its own.
+    recipe, classes = Recipe(columns, replace(dialect, sep=sep, sheet=None)), column.levels
+    return Problem(recipe, X, y[known].astype(int if classes else float), classes, method, left_out)
+
+
+def _totals(cells: pd.DataFrame) -> list[int]:
+    """The last lines, while each has a label such as Total that is alone in its column."""
+    for count, row in enumerate(cells[::-1].itertuples(index=False, name=None)):
+        labels = [j for j, cell in enumerate(row) if TOTAL.fullmatch(str(cell))]
+        if not any(cells.iloc[:, j].eq(row[j]).sum() == 1 for j in labels):
+            return cells.index[len(cells) - count :].tolist()
+    return []
+
+
+def _check_target(
+    cells: Cells, y: np.ndarray, classes: tuple[str, ...], method: Method, trusted: bool
+) -> None:
+    target, model, sizes = f"The target {cells.name!r}", method.model, pd.Series(y).value_counts()
+    if len(sizes) < 2:
+        raise ValueError(f"{target} has {'only one value' if len(sizes) else 'no values'}.")
+    if not (classes or model.regressor):
+        raise ValueError(
+            f"{target} holds amounts, and {model.name} only classifies. Use knn for a regression, "
+            f"or pass --categorical {cells.quoted} if the numbers are classes."
+        )
+    if len(classes) > MOST_CLASSES and not model.has_neighbours:
+        limit = f"the limit for {model.name} is {MOST_CLASSES}"
+        raise ValueError(f"{target} has {len(classes):,} classes; {limit}. Use knn.")
+    lone = np.isin(y, sizes.index[sizes == 1])
+    if classes and method.folds and lone.any() and not (trusted and sum(sizes > 1) > 1):
+        label = classes[int(y[lone][0])]
+        remedy = f"Correct it, drop it with --missing={label!r}, or pass --folds 0."
+        raise cells.fault(lone, f"one row of {label!r} is too few to cross-validate. {remedy}")
