@@ -204,7 +204,7 @@ class ProgramEstimator(EditParameters):
     def support_vectors_(self) -> Matrix:
         """The rows at ``support_``. Those of a kernel matrix are their row numbers."""
         fit = self._whole
-        if isinstance(fit.recipe.kernel, Precomputed):
+        if isinstance(fit.kernel, Precomputed):
             return fit.support[:, None].astype(float)
         return fit.training.X[fit.support]
 

@@ -11,7 +11,7 @@ from classicml.estimators.contests import Contest, Scheme, Training
 from classicml.estimators.predictor import Predictor
 from classicml.estimators.recipe import Recipe
 from classicml.estimators.records import Figures, Record
-from formulations.core.inputs import Array
+from formulations.core.inputs import Array, Kernel
 from formulations.errors import NotApplicable
 
 if TYPE_CHECKING:
@@ -42,6 +42,7 @@ class Kept:
 
     predictor: Predictor
     scheme: Scheme
+    kernel: Kernel | None
     names: list[Hashable]
     margins: list[float | str]
     figures: list[Figures]
@@ -62,11 +63,15 @@ class Fit:
 
     @cached_property
     def predictor(self) -> Predictor:
-        return Predictor.of(self.training, self.recipe.kernel, self.records)
+        return Predictor.of(self.training, self.kernel, self.records)
 
     @property
     def scheme(self) -> Scheme:
         return self.training.scheme
+
+    @property
+    def kernel(self) -> Kernel | None:
+        return self.recipe.kernel
 
     @property
     def names(self) -> list[Hashable]:

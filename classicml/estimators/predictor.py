@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import scipy.sparse as sp
 
-from classicml.estimators.contests import Training, votes
+from classicml.estimators.contests import Scheme, Training, votes
 from classicml.estimators.records import Record, Terms
 from formulations.core.inputs import Array, Kernel, Matrix, dense
 from formulations.core.lookup import Lookup
@@ -46,16 +46,17 @@ class Predictor:
 
     Attributes
     ----------
-    voters : int
-        The number of classes, if the outputs are the votes of their pairs, and otherwise 0.
+    classes : int
+        How many there are. Their pairs vote if the ``scheme`` is "ovo" and there are over two.
     resolution : float
         A smaller decision value is zero.
     """
 
     plane: Hyperplane | None
     points: Points | None
-    voters: int = 0
-    resolution: float = 0.0
+    scheme: Scheme
+    classes: int
+    resolution: float
 
     @classmethod
     def of(cls, training: Training, kernel: Kernel | None, records: list[Record]) -> Self:
@@ -65,7 +66,8 @@ class Predictor:
         return cls(
             _one_plane(planes, len(records)) if planes else None,
             _one_expansion(terms, len(records), training, kernel) if terms and kernel else None,
-            len(training.classes) if training.scheme == "ovo" and len(records) > 1 else 0,
+            training.scheme,
+            len(training.classes),
             records[0].resolution,
         )
 
@@ -84,7 +86,7 @@ class Predictor:
             f = sum((part(block) for part in others), first(block))
             if self.resolution:
                 f[np.abs(f) <= self.resolution] = 0
-            yield votes(f, self.voters) if self.voters else f
+            yield votes(f, self.classes) if self.scheme == "ovo" and self.classes > 2 else f
 
 
 def _one_plane(planes: dict[int, Hyperplane], contests: int) -> Hyperplane:
