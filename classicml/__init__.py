@@ -21,7 +21,9 @@ if TYPE_CHECKING:
     )
     from classicml.neighbours.estimators import KNNClassifier, KNNRegressor
     from classicml.neighbours.selection import select_k
+    from classicml.saving import load, save
     from classicml.textbook import verify
+    from classicml.tuning import tune
 
 __all__ = [
     "KNNClassifier",
@@ -34,8 +36,11 @@ __all__ = [
     "SupportVectorMachine",
     "SupportVectorRegressor",
     "distances",
+    "load",
     "plot",
+    "save",
     "select_k",
+    "tune",
     "verify",
 ]
 
@@ -50,7 +55,10 @@ _HOMES = {
     "SupportVectorClassifier": "estimators",
     "SupportVectorMachine": "estimators",
     "SupportVectorRegressor": "estimators",
+    "load": "saving",
+    "save": "saving",
     "select_k": "neighbours.selection",
+    "tune": "tuning",
     "verify": "textbook",
 }
 

@@ -9,7 +9,7 @@ from dask.distributed import Client, LocalCluster, get_task_stream
 from sklearn.datasets import load_wine
 from sklearn.model_selection import GridSearchCV
 
-from classicml import KNNClassifier, SupportVectorClassifier, SupportVectorMachine
+from classicml import KNNClassifier, SupportVectorClassifier, SupportVectorMachine, tune
 from formulations.edits import Fairness
 
 
@@ -65,3 +65,12 @@ def test_a_multiclass_fit_equals_the_local_one(client):
     remote = on_cluster(client, lambda: SupportVectorMachine(n_jobs=2).fit(X, y))
     local = SupportVectorMachine().fit(X, y)
     np.testing.assert_allclose(remote.decision_function(X), local.decision_function(X), atol=1e-9)
+
+
+def test_tuning_equals_the_local_one(client):
+    X, y = load_wine(return_X_y=True)
+
+    def scores(**options):
+        return tune(SupportVectorMachine(), X, y == 0, {"cost": [0.1, 9]}, cv=3, **options).scores
+
+    assert on_cluster(client, lambda: scores(n_jobs=2, progress=True)).equals(scores())
