@@ -60,7 +60,21 @@ def with_scores(problem: Standard, proposal: Proposal) -> Proposal:
         return proposal
     x = x.copy()
     x[: problem.scores], x[problem.slope] = scores, entries
+    if problem.cones.zero:
+        _follow_scores(problem.about(proposal.origin), x)
     return replace(proposal, x=x)
+
+
+def _follow_scores(problem: Standard, x: Array) -> None:
+    """Solve again for each squared variable, such as a residual y - f, that one equation defines.
+
+    An error in the scores then costs the gap only its square.
+    """
+    A, is_defined = problem.A, (problem.column_counts == 1) & (problem.curvature > 0)
+    is_defined[problem.slope] = is_defined[problem.intercept] = False
+    entries = np.flatnonzero(is_defined[A.col] & (A.row < problem.cones.zero))
+    rows, first = np.unique(A.row[entries], return_index=True)
+    x[A.col[entries[first]]] += (problem.b - problem.times(x))[rows] / A.data[entries[first]]
 
 
 def examine(problem: Standard, proposal: Proposal) -> Certificate:
@@ -271,7 +285,11 @@ class _Examination:
         """Roughly how much the slope makes f vary."""
         if isinstance(self.space, Span):
             scores = self.x[: self.problem.scores - self.problem.outputs]
-            return float(np.ptp(scores) if self.problem.intercept.size else np.abs(scores).max())
+            # An intercept with a price, as a detector's has, does not absorb a common score.
+            is_centred = (
+                self.problem.intercept.size and not self.whole.c[self.problem.intercept].any()
+            )
+            return float(np.ptp(scores) if is_centred else np.abs(scores).max())
         return float((np.abs(self._slope) * self.spread).max(initial=0))
 
     @property

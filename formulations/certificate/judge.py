@@ -10,7 +10,7 @@ import cvxpy as cp
 import numpy as np
 
 from formulations.certificate.bound import EPSILON, examine
-from formulations.certificate.evaluation import MOST_UNITS, Evaluation
+from formulations.certificate.evaluation import MOST_UNITS, VANISHING, Evaluation
 from formulations.certificate.pinning import is_pinned
 from formulations.certificate.results import TOLERANCE, Certificate, Proposal
 from formulations.core.inputs import Array
@@ -53,6 +53,8 @@ def certify(forms: Forms, proposal: Proposal) -> tuple[Certificate, Evaluation]:
         if found.passed:
             _require_tight(point)
         size = forms.problem.size(proposal.values)
+        if forms.crossing and not (size or proposal.slope.any()):
+            size = VANISHING * unit_of(forms) ** 2  # An optimum of zero has no size of its own.
         if forms.scaling is not None:
             point, bound = _as_printed(forms, point, bound)
             size = 0.0
