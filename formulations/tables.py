@@ -11,7 +11,7 @@ from formulations.certificate.residuals import residuals
 from formulations.core.inputs import Array
 from formulations.errors import NotApplicable
 from formulations.fitted import Fitted, S
-from formulations.margins.declared import SAME_LEVEL
+from formulations.margins.level import margin_tolerance
 from formulations.printing.notation import printable
 
 # An inequality with less relative room than this is active.
@@ -44,7 +44,7 @@ class Tabulated(Fitted[S]):
         places = {
             "ignored": data.weights == 0,
             "misclassified": self._wrong,
-            "inside margin": data.y * f < self.edge - SAME_LEVEL * min(1, np.ptp(f)) - 1e-15,
+            "inside margin": data.y * f < self.edge - margin_tolerance(f),
             "on margin": np.isin(np.arange(data.n), self.support),
         }
         return np.select([*places.values()], [*places], "outside margin")

@@ -120,7 +120,10 @@ def _adds_to_f(forms: Forms, model: Primal, at: Array, holds: Array, z: Array) -
     probe[at] = np.sqrt(2 + np.arange(len(at)))  # Any values that are unlikely to cancel will do.
     patterns = [np.tile(probe[at], forms.data.n)] if len(at) == K else []
     if len(at) == model.slope.size and model.X.kernel is None:
-        patterns.append(np.ravel(model.X.array @ probe[at].reshape(-1, K, order="F")))
+        product = np.ravel(model.X.array @ probe[at].reshape(-1, K, order="F"))
+        # Where a column is y itself, the level of a margin looks like its coefficient.
+        is_level = forms.data.target.kind == "two classes" and multiple_of(product, forms.data.y)
+        patterns += [] if is_level else [product]
     rows, scores, factors = (part[scored[is_shared]] for part in (A.row, A.col, A.data))
     added = problem.times(probe)
     like = (np.bincount(rows, factors * pattern[scores], len(added)) for pattern in patterns)

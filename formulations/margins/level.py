@@ -7,7 +7,11 @@ import numpy as np
 from formulations.core.inputs import Array
 from formulations.derive.forms import Forms
 from formulations.derive.hinges import Hinges
+from formulations.derive.standard import ROUNDING
 from formulations.margins.declared import SAME_LEVEL
+
+# Values of f that span less than this many margins are one value, rounded in several ways.
+FLAT = 1e-14
 
 
 class Level(NamedTuple):
@@ -23,6 +27,12 @@ class Level(NamedTuple):
 
     unit: float
     edge: float
+
+
+def margin_tolerance(f: Array) -> float:
+    """How close y·f must come to the edge to be on it. The flatter f is, the closer."""
+    variation = float(np.ptp(f))
+    return SAME_LEVEL * (min(1, variation) if variation > FLAT else 1) + ROUNDING
 
 
 def margin_level(forms: Forms, x: Array, shift: float) -> Level | None:

@@ -21,9 +21,8 @@ from formulations.derive.hinges import multiple_of
 from formulations.derive.standard import LONG_SUM
 from formulations.errors import NotApplicable
 from formulations.kernels.decision import Decision
-from formulations.margins.declared import SAME_LEVEL
 from formulations.margins.intercept import intercept_shift
-from formulations.margins.level import Level, margin_level
+from formulations.margins.level import FLAT, Level, margin_level, margin_tolerance
 from formulations.margins.support import on_own_rows
 from formulations.solving.completion import NO_SLACK
 
@@ -105,6 +104,9 @@ class Reading:
         unit, space = self._unit, self.proposal.space
         assert space is not None
         if not self.covers_norm:
+            coefficients = np.abs(self.proposal.slope).max() * self.problem.ridge
+            if coefficients <= FLAT * np.abs(self._pulls).max():  # Equal rows have cancelled.
+                return 0.0
             raise NotApplicable(
                 "The kernel is so nearly constant on these rows that its rounding hides ‖w‖, "
                 "though not f. Standardise the columns, or raise gamma."
@@ -219,8 +221,7 @@ class Reading:
     def support(self) -> Array:
         data, hinges, holds = self.data, self.forms.hinges, np.zeros(self.data.n, bool)
         if self._has_function and self._level is not None and hinges is not None:
-            near = SAME_LEVEL * min(1, np.ptp(self.f)) + 1e-15
-            holds = data.y * self.f <= self.edge + near
+            holds = data.y * self.f <= self.edge + margin_tolerance(self.f)
             is_margin = hinges.sign == hinges.each(data.y)
             sizes = hinges.totals(self.z[hinges.row] * hinges.scale * is_margin)
         elif self._has_exponential_loss:

@@ -8,7 +8,7 @@ import pandas as pd
 from formulations.core.rows import Row, Statement
 from formulations.derive.convexify import is_convex
 from formulations.derive.duality import multipliers
-from formulations.printing.notation import LATEX, TEXT, printable
+from formulations.printing.notation import GREEK, LATEX, TEXT, printable
 from formulations.printing.relations import attributes, formula, hidden_domains
 from formulations.printing.terms import in_lines
 from formulations.printing.typeset import Typesetter, signed
@@ -110,8 +110,10 @@ def _tag(name: str, setter: Typesetter) -> str:
     """A row's name in LaTeX. A derived name such as "sign of lam" ends in the variable's letter."""
     words, _, last = name.rpartition(" ")
     variable = setter.program.symbols.get(last)
-    if words in ("in", "sign of", "optimal") and isinstance(variable, cp.Variable):
+    if words in ("in", "sign of") and isinstance(variable, cp.Variable):
         return LATEX.words(f"{words} ") + setter.symbol(variable)
+    if words == "optimal" and last in GREEK:  # That is a variable of the other side.
+        return LATEX.words(f"{words} ") + LATEX(GREEK[last])
     return LATEX.words(name)
 
 

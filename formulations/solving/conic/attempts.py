@@ -153,6 +153,9 @@ def _polished(problem: Standard, conditioned: Conditioned, raw: Proposal, job: J
             for x in flat, snapped(point.x, NO_SLOPE):
                 if not np.array_equal(x, point.x):
                     points.insert(0, conditioned.restore(replace(point, x=x)))
+        if not problem.c.any():  # An objective of zero needs no multipliers to prove it least.
+            zeros = (each for each in points if not problem.curving(each.values).any())
+            points = [*(replace(each, z=0 * each.z) for each in zeros), *points]
         return min(((each, examine(problem, each)) for each in points), key=_error)
 
     local, best = conditioned.problem, judged(raw)
@@ -168,7 +171,8 @@ def _polished(problem: Standard, conditioned: Conditioned, raw: Proposal, job: J
             point = replace(point, method=raw.method) if min(own, moved) <= NEAR else point
             if _error(better := judged(point)) < _error(best):
                 best, step.status = better, "improved"
-            if best[1].error <= EXACT:
+            # A solver's own point can have a tiny gap, and yet hold a weakly active row loosely.
+            if best[1].error <= (EXACT if step.status == "improved" else EXACT**2):
                 break
         step.error = best[1].objective_error
     return best

@@ -9,7 +9,18 @@ from formulations.certificate.results import Proposal
 from formulations.core.inputs import Array
 from formulations.core.limits import require_room
 from formulations.derive.standard import ROUNDING, Block, Standard, joined, snapped, sparse
+from formulations.kernels.features import Factor
 from formulations.kernels.spaces import Columns
+
+# A column of a factor of K is measured in at least this share of its largest entry.
+LEAST_SHARE = 1e-6
+
+
+def _spread(space: Columns) -> Array:
+    """The typical size of each column. A narrow kernel's factor is all but zero in most rows."""
+    if not isinstance(space.features, Factor):
+        return space.spread
+    return np.maximum(space.spread, LEAST_SHARE * np.abs(space.X).max(axis=0))
 
 
 class Explicit:
@@ -67,7 +78,7 @@ class Explicit:
             slope=slope,
             intercept=moved(source.intercept),
             norm=position[source.norm] if is_same or is_bound else slope,
-            spread=np.tile(space.spread, source.outputs),
+            spread=np.tile(_spread(space), source.outputs),
             integers=moved(source.integers),
             counts=tuple((position[at], most) for at, most in source.counts),
         )

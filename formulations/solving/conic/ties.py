@@ -59,7 +59,11 @@ def with_middle_intercept(
         else:
             change = _step(problem, moved, direction) * direction
         moved = replace(moved, x=moved.x + change)
-    return moved if moved is point or examine(problem, moved).error <= ACCEPTABLE else point
+    if moved is point:
+        return point
+    lower, upper = (bounds.value for bounds in problem.about(point.origin).bounds)
+    moved = replace(moved, x=np.clip(moved.x, lower, upper))  # A move may be rounded past a bound.
+    return moved if examine(problem, moved).error <= ACCEPTABLE else point
 
 
 def _direction(
@@ -121,18 +125,28 @@ def _by_search(
     matrix = sp.hstack([rates[:, None], problem.A.tocsc()[:, np.flatnonzero(loose)]], "csr")
     rows = [LinearRows(matrix, room / unit, np.where(binds, 0, -np.inf))]
     step, anywhere = np.eye(1, matrix.shape[1])[0], np.full(matrix.shape[1], np.inf)
-    middle = np.zeros(len(step))
-    for cost in step, -step:
-        try:
-            end = minimise(cost, rows, (-anywhere, anywhere), np.arange(0), 0, job.by_default())
-        except OutOfTime:
-            raise
-        except NotCertified:  # The interval has no end.
-            return 0 * direction
-        middle += 0 if end is None else unit * end.x / 2
+    ends = [_end(cost, rows, anywhere, job) for cost in (step, -step)]
+    if ends[0] is not None and ends[1] is not None:
+        middle = unit * (ends[0] + ends[1]) / 2
+    else:  # Go towards an intercept of zero, as far as the rows allow.
+        distance = -point.values[problem.intercept].mean() / unit
+        anywhere[0] = abs(distance)
+        end = _end(-np.sign(distance) * step, rows, anywhere, job)
+        middle = 0 * step if end is None else unit * end
     change = middle[0] * direction
     change[loose] = middle[1:]
     return change
+
+
+def _end(cost: Array, rows: list[LinearRows], reach: Array, job: Job) -> Array | None:
+    """The change within ±``reach`` that has the least cost, or None if that falls without end."""
+    try:
+        end = minimise(cost, rows, (-reach, reach), np.arange(0), 0, job.by_default())
+    except OutOfTime:
+        raise
+    except NotCertified:
+        return None
+    return np.zeros(len(cost)) if end is None else end.x
 
 
 def _room(problem: Standard, point: Proposal, binds: Array) -> Array:
@@ -155,13 +169,9 @@ def _between_classes(
     for held in problem.intercept:
         reach = np.where(columns == held, 0, np.inf)
         for cost in is_intercept * 1.0, is_intercept * -1.0:
-            try:
-                end = minimise(cost, rows, (-reach, reach), np.arange(0), 0, job.by_default())
-            except OutOfTime:
-                raise
-            except NotCertified:  # The intercepts have no end.
+            if (end := _end(cost, rows, reach, job)) is None:
                 return change
-            ends.append(np.zeros(len(columns)) if end is None else end.x)
+            ends.append(end)
         if not np.any(ends):  # They are unique.
             return change
     change[columns] = np.mean(ends, axis=0)
