@@ -1,0 +1,81 @@
+"""A ν outside its usable range is refused with that range, however the rows are written."""
+
+import re
+
+import cvxpy as cp
+import numpy as np
+import pytest
+
+import formulations as fm
+from formulations import edits
+from tests.margins.support import SOLVERS
+
+# The least total slack of these rows is 8/3, and the smaller class has 3 of the 8.
+X, Y = np.arange(1.0, 9), [-1, -1, 1, -1, 1, 1, 1, 1]
+LEAST, MOST = 1 / 3, 3 / 4
+
+
+def by_hand(nu):
+    p, r = fm.classifier(X, Y), cp.Variable()
+    return p.penalize("loss", cp.sum(cp.pos(3 * r - cp.multiply(p.y, p.f))) - 24 * nu * r)
+
+
+STATEMENTS = {
+    "stock": lambda nu: fm.nu_svc(X, Y, nu=nu),
+    "dual": lambda nu: fm.nu_svc(X, Y, nu=nu).dual(),
+    "by hand": by_hand,
+    "edited": lambda nu: edits.Sign({0: +1})(fm.nu_svc(X, Y, nu=nu)),
+    "edited dual": lambda nu: edits.Sign({0: +1})(fm.nu_svc(X, Y, nu=nu)).dual(),
+}
+
+
+def range_in(refusal):
+    return [
+        *map(float, re.search(r"above (\S+) and at most (\S+)\.$", str(refusal.value)).groups())
+    ]
+
+
+@pytest.mark.parametrize("statement", STATEMENTS)
+@pytest.mark.parametrize(("nu", "error"), [(0.3, fm.BudgetTooSmall), (0.8, fm.UnboundedMargin)])
+def test_the_refusal_gives_the_range(statement, nu, error):
+    with pytest.raises(error, match=f"ν = {nu} is too") as refusal:
+        STATEMENTS[statement](nu).solve()
+    assert range_in(refusal) == pytest.approx([LEAST, MOST])
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_the_range_holds_its_upper_end_and_not_its_lower(solver):
+    for nu in LEAST + 1e-3, MOST:
+        assert fm.nu_svc(X, Y, nu=nu).solve(solver).M > 0
+    with pytest.raises(fm.BudgetTooSmall):
+        fm.nu_svc(X, Y, nu=LEAST).solve(solver)
+
+
+def test_weights_count_in_the_range():
+    with pytest.raises(fm.UnboundedMargin) as refusal:
+        fm.nu_svc(X, Y, nu=0.9, sample_weight=[1] * 7 + [5]).solve()
+    assert range_in(refusal) == pytest.approx([8 / 3 / 12, 6 / 12])
+
+
+def test_a_radial_kernel_needs_slack_only_for_a_row_with_both_labels():
+    with pytest.raises(fm.BudgetTooSmall) as refusal:
+        fm.nu_svc([0, 0, 1, 2], [-1, 1, -1, 1], nu=0.4, kernel=fm.Radial(1)).solve()
+    assert range_in(refusal) == pytest.approx([0.5, 1])
+
+
+def test_no_nu_separates_xor():
+    with pytest.raises(fm.BudgetTooSmall, match="No ν works"):
+        fm.nu_svc([[0, 0], [1, 1], [0, 1], [1, 0]], [0, 0, 1, 1], nu=0.9).solve()
+
+
+@pytest.mark.parametrize("side", [fm.Program.primal, fm.Program.dual])
+def test_a_detector_that_would_accept_everything_is_refused(side):
+    """With α ≤ 1 and Σαx = 0, the rows -1 and 1 can hold 2 of the 4 units, and no more."""
+    with pytest.raises(fm.BudgetTooSmall, match="surround the origin") as refusal:
+        side(fm.one_class([-1, 1, 5, 6], nu=0.4)).solve()
+    assert range_in(refusal) == pytest.approx([0.5, 1])
+
+
+def test_a_path_over_nu_marks_the_refused_steps():
+    table = fm.path(fm.nu_svc(X, Y, nu=0.5), over={"nu": [0.2, 0.5, 0.9]})
+    assert table.M.isna().tolist() == [True, False, True]
