@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+from scipy.spatial.distance import cdist
 from sklearn.datasets import load_sample_images
-from sklearn.metrics import pairwise_distances
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
@@ -21,6 +21,7 @@ from benchmarks import real_data
 from benchmarks.campaign_neighbours import votes_by_brute_force
 from benchmarks.harness import Case, Contender
 from classicml import KNNClassifier, KNNRegressor, select_k
+from formulations.core.inputs import dense
 
 KS = range(1, 51)
 # Queries whose neighbours' distances are checked against a float64 brute-force search.
@@ -29,8 +30,8 @@ CHECKED_QUERIES = 20
 REAL_K = 5
 # Up to this many columns scikit-learn uses a tree, which may be faster without its threads.
 MOST_TREE_COLUMNS = 15
-# scikit-learn's distances, by which the real sets are checked, are within this of the exact ones.
-PEER_ROUNDING = 1e-7
+# SciPy's distances, by which the real sets are checked, are tied within this gap.
+ROUNDING = 1e-12
 
 Maker = Callable[[np.random.Generator, int, int], np.ndarray]
 
@@ -180,9 +181,12 @@ def _as_frames(data: Data) -> Data:
 def _agrees_with_brute_force(data: Data, answer: np.ndarray, metric: str, averages: bool) -> str:
     """Check the first predictions: the mean of the voters, or a class with the most votes."""
     right = 0
-    every = pairwise_distances(data.queries[:CHECKED_QUERIES], data.X, metric)
+    # SciPy measures here, since a process that has run scikit-learn's OpenMP cannot safely fork.
+    queries, name = dense(data.queries[:CHECKED_QUERIES]), metric.replace("manhattan", "cityblock")
+    parts = np.array_split(np.arange(len(data.y)), 20)
+    every = np.hstack([cdist(queries, dense(data.X[rows]), name) for rows in parts])
     for distances, predicted in zip(every, answer, strict=False):
-        votes = votes_by_brute_force(distances, REAL_K, "uniform", PEER_ROUNDING)
+        votes = votes_by_brute_force(distances, REAL_K, "uniform", ROUNDING)
         if averages:
             right += np.isclose(predicted, votes @ data.y)
         else:

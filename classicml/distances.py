@@ -4,6 +4,8 @@ Each function takes two vectors and gives a number, or two tables and gives the 
 pairs. They measure with the formulas of ``neighbours.metrics``, as the neighbour search does.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
@@ -138,36 +140,37 @@ def gower(a: TableLike, b: TableLike, reference: TableLike | None = None) -> Arr
     return _measure("gower", a, b, reference=reference)
 
 
-def _stack(tables: list[InputTable]) -> InputTable:
-    """Join tables end to end. A column that any of them declares as categories stays so."""
+def _describe(tables: list[InputTable], metric: str) -> Columns:
+    """Describe the tables as if they were one, so that their categories get the same codes."""
     first = next((table for table in tables if table.names is not None), tables[0])
+    columns = Columns.of(first)
     for table in tables:
-        Columns.of(first).check(table)
-    if all(table.is_numeric for table in tables) and any(table.is_sparse for table in tables):
-        parts = (encode(table, Columns.of(first), "gower") for table in tables)
-        return InputTable(sp.vstack([sp.csr_array(part) for part in parts]))
-    positions = range(first.shape[1])
-    if all(table.is_numeric for table in tables):
-        joined = pd.concat([pd.DataFrame(t.data).set_axis(positions, axis=1) for t in tables])
-    else:
-        columns = [_join([table.column(j) for table in tables]) for j in positions]
-        joined = pd.concat(columns, axis=1, ignore_index=True)
-    return InputTable(joined if first.names is None else joined.set_axis(first.names, axis=1))
+        columns.check(table)
+    has_text = not all(table.is_numeric for table in tables)
+    is_sparse = any(table.is_sparse for table in tables)
+    if not ((metric == "gower" and has_text) or (metric == "hamming" and not is_sparse)):
+        return columns
+    parts = [_join([table.column(j) for table in tables]) for j in range(columns.width)]
+    joined = InputTable(pd.concat(parts, axis=1, ignore_index=True))
+    return replace(columns, categories=describe(joined, metric).categories)
 
 
 def _join(parts: list[pd.Series]) -> pd.Series:
-    is_declared = any(isinstance(part.dtype, pd.CategoricalDtype) for part in parts)
+    """Join columns end to end. If any of them is declared as categories, the whole is."""
+    if len({part.dtype for part in parts}) == 1:
+        return pd.concat(parts, ignore_index=True)
     joined = pd.concat([part.astype(object) for part in parts], ignore_index=True)
+    is_declared = any(isinstance(part.dtype, pd.CategoricalDtype) for part in parts)
     return joined.astype("category") if is_declared else joined
 
 
 def _measure(
     name: str, a: TableLike, b: TableLike, reference: TableLike | None = None, dtype: type = float
 ) -> Array | float:
-    """Describe the arguments as one table, so that their codes agree, and measure all pairs."""
+    """Measure all pairs of a row of ``a`` and a row of ``b``."""
     given = [a, b] if reference is None else [a, b, reference]
     tables = [InputTable(as_one_row(data)) for data in given]
-    columns = describe(_stack(tables), name)
+    columns = _describe(tables, name)
     parts = [encode(table, columns, name) for table in tables]
     is_sparse = any(sp.issparse(part) for part in parts)
     parts = [sp.csr_array(part, dtype=float) if is_sparse else part for part in parts]

@@ -13,10 +13,12 @@ Each module imports only those above it. ``classicml.distances`` stands after ``
 ``projection``     The screen for wide tables of few effective dimensions.
 ``lookup``         The screen for distances that are sums over columns.
 ``sparse``         The screen for sparse rows.
-``tiles``          The tiles of points that a query visits: all, or only the near cells.
+``tiles``          The tiles of points that a block of queries visits.
+``cells``          Tiles of points that lie together, of which a query visits only the near.
 ``scan``           The search loop: screen a tile, measure the survivors, shrink the radius.
 ``tree``           Candidates from a k-d tree, in low dimensions.
-``search``         Choose among those, and share the queries among threads.
+``plan``           Choose among those.
+``search``         Share the queries among threads.
 ``precomputed``    The search in distances that the user gives.
 ``explanation``    The table of one query's voters.
 ``base``           What the estimators share: fitting, searching and explaining.

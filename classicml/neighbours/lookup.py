@@ -1,10 +1,12 @@
 """The screen for distances that are sums over columns: Manhattan, Hamming and Gower."""
 
+from typing import NamedTuple
+
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array
 
 from classicml.neighbours.metrics import TERMS_AT_ONCE, Gower, Hamming, Manhattan, Metric
-from classicml.neighbours.rows import Rows, row_chunks
+from classicml.neighbours.rows import Rows, row_chunks, take
 from classicml.neighbours.screens import Scorer, Screen, rounding_factor
 from formulations.core.inputs import Array
 from formulations.core.threads import thread_map
@@ -45,25 +47,24 @@ class LookupScreen(Screen):
         if isinstance(metric, Manhattan):
             self.tolerable_waste = 0.1  # An exact distance costs up to ten times what SciPy's does.
         bins = int(np.clip(max(n / POINTS_PER_BIN, columns * BINS_PER_COLUMN), *BIN_LIMITS))
-        codes, lows, highs, fullest = zip(
-            *thread_map(lambda x: _bin(x, bins), points.T), strict=True
-        )
-        counts = [len(low) for low in lows]
+        binned = thread_map(lambda column: _bin(column, bins), points.T)
+        counts = [len(column.lows) for column in binned]
         firsts = np.cumsum(counts) - counts
         # These run over the bins of all columns, end to end.
         self.column = np.repeat(np.arange(columns), counts)
-        self.lows, self.highs = (np.concatenate(ends, dtype=np.float64) for ends in (lows, highs))
-        self.fullest = firsts + fullest
+        self.lows = np.concatenate([column.lows for column in binned], dtype=np.float64)
+        self.highs = np.concatenate([column.highs for column in binned], dtype=np.float64)
+        self.fullest = firsts + [column.fullest for column in binned]
         # Every term that is tabulated for a column is at most the term for one of these values.
         self.extremes = self.highs[firsts], np.fmax.reduceat(self.lows, firsts)
 
-        entries = np.full((n, columns + 1), len(self.column), dtype=np.int32)  # The starting sum.
-        np.add(np.array(codes).T, firsts.astype(np.int32), out=entries[:, :-1])
-        is_read = entries != np.append(self.fullest, -1).astype(np.int32)
-        starts = np.append(0, np.cumsum(np.count_nonzero(is_read, axis=1)))
-        ones, shape = np.ones(starts[-1], dtype=np.uint16), (n, len(self.column) + 1)
-        starts = starts.astype(np.int32 if starts[-1] < 2**31 else np.int64)
-        self.selector = csr_array((ones, entries[is_read], starts), shape)
+        # The selector has a column for each bin, and a last one for the sum that all start from.
+        index_type = np.int32 if n * (columns + 1) < 2**31 else np.int64
+        members = [*(column.members for column in binned), np.arange(n)]
+        sizes = np.concatenate([[0], *(column.sizes for column in binned), [n]])
+        rows, starts = np.concatenate(members, dtype=index_type), np.cumsum(sizes, dtype=index_type)
+        ones = np.ones(len(rows), dtype=np.uint16)
+        self.selector = csc_array((ones, rows, starts), (n, len(self.column) + 1)).tocsr()
 
     def has_room_for(self, queries: Array) -> bool:
         return len(self.column) * len(queries) <= TABLE_ENTRIES
@@ -76,7 +77,7 @@ class LookupScreen(Screen):
         table = self._differences(self._tabulate(queries, scale, np.uint16))
 
         def scores(tile: Rows, who: Rows) -> Array:
-            return self.selector[tile] @ (
+            return take(self.selector, tile) @ (
                 table[:, who] if isinstance(who, slice) else table.take(who, 1)
             )
 
@@ -94,7 +95,7 @@ class LookupScreen(Screen):
         mismatches = self._tabulate(queries, np.ones(size), np.uint8)
         table = self._differences(np.pad(mismatches, ((0, 0), (0, size % 2))).view(np.uint16))
         return Scorer(
-            lambda tile, who: (self.selector[tile] @ table).view(np.uint8)[:, :size][:, who],
+            lambda tile, who: (take(self.selector, tile) @ table).view(np.uint8)[:, :size][:, who],
             lambda radius: np.minimum(radius, HIGHEST_BYTE).astype(np.uint8),
         )
 
@@ -118,8 +119,18 @@ class LookupScreen(Screen):
         return np.vstack([table - usual[self.column], usual.sum(axis=0, dtype=np.uint16)])
 
 
-def _bin(column: Array, bins: int) -> tuple[Array, Array, Array, int]:
-    """Give each value's bin, each bin's least and greatest value, and the fullest bin.
+class _Bins(NamedTuple):
+    """The bins of one column. The fullest is listed as having no members."""
+
+    lows: Array
+    highs: Array
+    fullest: int
+    sizes: Array
+    members: Array  # The points of each bin in turn.
+
+
+def _bin(column: Array, bins: int) -> _Bins:
+    """Sort a column's values into about this many bins.
 
     Bins hold fewer values toward the tails, where values lie far apart. A value that repeats
     across a cut gets a bin to itself, and so do the missing values.
@@ -131,10 +142,8 @@ def _bin(column: Array, bins: int) -> tuple[Array, Array, Array, int]:
     firsts, ends = np.searchsorted(ordered, edges), np.searchsorted(ordered, edges, side="right")
     cuts = np.unique(np.concatenate([firsts, ends[ends - firsts > 1], [len(column)]]))
     lows, highs, sizes = ordered[cuts[:-1]], ordered[cuts[1:] - 1], np.diff(cuts)
-    # argsort is slow where one value prevails, so the fullest bin is kept out of it.
-    fullest, bin_codes = int(sizes.argmax()), np.arange(len(sizes), dtype=np.uint16)
+    fullest = int(sizes.argmax())
+    sizes[fullest] = 0
     is_inside = (lows[fullest] <= column) & (column <= highs[fullest])
     others = np.flatnonzero(~(np.isnan(column) if np.isnan(lows[fullest]) else is_inside))
-    codes = np.full(len(column), fullest, dtype=np.uint16)
-    codes[others[np.argsort(column[others])]] = np.repeat(bin_codes, sizes * (bin_codes != fullest))
-    return codes, lows, highs, fullest
+    return _Bins(lows, highs, fullest, sizes, others[np.argsort(column[others])].astype(np.int32))

@@ -16,10 +16,22 @@ VALUES_AT_ONCE = 2**18
 
 
 def take(matrix: Matrix, rows: Rows) -> Matrix:
-    """Give ``matrix[rows]``, in a way that is faster for short dense rows."""
-    if isinstance(matrix, np.ndarray) and isinstance(rows, np.ndarray):
-        return matrix.take(rows, axis=0) if matrix.flags.c_contiguous else matrix[rows]
-    return matrix[rows]
+    """Give ``matrix[rows]``, but faster for short dense rows and for runs of sparse ones."""
+    if isinstance(matrix, np.ndarray):
+        can_take = isinstance(rows, np.ndarray) and matrix.flags.c_contiguous
+        return matrix.take(np.asarray(rows), axis=0) if can_take else matrix[rows]
+    if isinstance(rows, np.ndarray):
+        return matrix[rows]
+    first, end, _ = rows.indices(matrix.shape[0])
+    starts = matrix.indptr[first : end + 1]
+    stored = slice(starts[0], starts[-1])
+    cells = matrix.data[stored], matrix.indices[stored], starts - starts[0]
+    return csr_array(cells, shape=(end - first, matrix.shape[1]))
+
+
+def positions(rows: Rows, places: Array) -> Array:
+    """Give the positions in the whole matrix of these places among some of its rows."""
+    return rows[places] if isinstance(rows, np.ndarray) else places + (rows.start or 0)
 
 
 def values_per_row(matrix: Matrix) -> int:

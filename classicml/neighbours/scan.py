@@ -3,7 +3,7 @@
 import numpy as np
 
 from classicml.neighbours.neighbourhood import Pairs
-from classicml.neighbours.rows import ranks_in_runs
+from classicml.neighbours.rows import positions, ranks_in_runs
 from classicml.neighbours.screens import Screen
 from classicml.neighbours.tiles import FEWEST_FOLDED, FOLDS, Tiles, Visit
 from formulations.core.inputs import Array, Matrix
@@ -105,7 +105,6 @@ class _Found:
     def __init__(self, screen: Screen, queries: Matrix, k: int) -> None:
         self.points, self.metric, self.queries, self.k = screen.points, screen.metric, queries, k
         size = queries.shape[0]
-        self.every_point, self.every_query = np.arange(self.points.shape[0]), np.arange(size)
         self.least = np.full((size, k), np.inf)  # Each query's k least distances, in order.
         self.radius = np.full(size, np.inf)
         self.pairs: list[Pairs] = []
@@ -116,9 +115,8 @@ class _Found:
     def queue(self, visit: Visit, places: Array) -> None:
         """Set aside the pairs at these places of a visit's matrix of scores."""
         if len(places):
-            who = self.every_query[visit.who]
-            row, column = np.divmod(places, len(who))
-            self.waiting.append((who[column], self.every_point[visit.tile][row]))
+            row, column = np.divmod(places, len(self.radius[visit.who]))
+            self.waiting.append((positions(visit.who, column), positions(visit.tile, row)))
             self.queued += len(places)
 
     def measure(self) -> None:

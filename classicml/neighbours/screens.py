@@ -6,7 +6,7 @@ So a screen can waste time by letting a far point through, and cannot change an 
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -115,20 +115,15 @@ class ProductScreen(Screen):
         """Give vectors whose products are at least x·q, and each ‖x‖²."""
         return self.standardised(rows)
 
-    def _features(self, rows: Array) -> Array:
-        """Give each row's coordinates, followed by its ‖x‖²."""
-        width = self.coordinates(rows[:1])[0].shape[1]
-        features: Array = np.empty((len(rows), width + 1), dtype=self.dtype)
+    def prepared(self) -> Self:
+        """Store each point's coordinates, followed by its ‖x‖², for all queries to share."""
+        width = self.coordinates(self.points[:1])[0].shape[1]
+        self.features: Array = np.empty((len(self.points), width + 1), dtype=self.dtype)
 
-        def fill(chunk: slice) -> None:
-            features[chunk, :-1], features[chunk, -1] = self.coordinates(rows[chunk])
+        def fill(rows: slice) -> None:
+            self.features[rows, :-1], self.features[rows, -1] = self.coordinates(self.points[rows])
 
-        thread_map(fill, row_chunks(rows.shape, TERMS_AT_ONCE))
-        return features
-
-    def prepared(self) -> "ProductScreen":
-        """Compute the points' features, which all queries share."""
-        self.features = self._features(self.points)
+        thread_map(fill, row_chunks(self.points.shape, TERMS_AT_ONCE))
         return self
 
     @cached_property

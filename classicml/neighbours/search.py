@@ -1,7 +1,6 @@
-"""Choose the tree, or a screen and its tiles, and share the queries among threads."""
+"""Run a search: cut the queries into blocks, and share those among threads."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,47 +8,31 @@ from scipy.sparse import csr_array
 
 from classicml.neighbours import scan
 from classicml.neighbours.encoding import require_complete
-from classicml.neighbours.lookup import LookupScreen
 from classicml.neighbours.metrics import Custom, Gower, Metric
 from classicml.neighbours.neighbourhood import Neighbourhood
+from classicml.neighbours.plan import Planner
 from classicml.neighbours.points import Points
-from classicml.neighbours.projection import ProjectedScreen
-from classicml.neighbours.rows import VALUES_AT_ONCE, take, values_per_row
-from classicml.neighbours.screens import ProductScreen, Screen
-from classicml.neighbours.sparse import SparseScreen
-from classicml.neighbours.tiles import Cells, Centres, Tiles
+from classicml.neighbours.rows import take, values_per_row
 from classicml.neighbours.tree import Tree
 from formulations.core.inputs import Array, Matrix, dense
 from formulations.core.threads import cores, single_threaded_blas, thread_map
 
-# Preparing a tree or a screen costs about as much as this many queries without one.
-QUERIES_WORTH_PREPARING = 16
-# Cells and principal directions repay their cost only in a batch of this many queries or more.
-LARGE_BATCH = 256
-# With fewer points to score, a query's lookup table costs more than its distances.
-POINTS_WORTH_A_LOOKUP = 1000
-# With fewer points, visiting cells one by one costs more than scoring all the points.
-POINTS_WORTH_CELLS = 2000
-# Cells repay their cost from this many pairs of a query and a point, by the metric's norm.
-PAIRS_WORTH_CELLS = {1: 2_000_000, 2: 6_000_000}
-# Cells are used if a query visits at most this share of the points.
-LARGEST_SHARE_VISITED = 0.65
-# With more columns, the float32 error bound of the matrix product excludes nothing.
-MOST_PRODUCT_COLUMNS = 10**6
 # With fewer terms to score, threads lose more time waiting for the GIL than they save.
 TERMS_WORTH_THREADS = 5e7
 # Queries in a block for the tree. It spreads Python's overhead.
 TREE_BLOCK = 2048
+# The most values in a block of queries, which is copied: 32 MB.
+BLOCK_VALUES = 2**22
 
 Visitor = Callable[[Neighbourhood], None]
 
 
 class Search:
-    """An exact neighbour search. It prepares a tree or a screen once enough queries have come."""
+    """An exact neighbour search among the training points."""
 
     def __init__(self, points: Points, metric: Metric) -> None:
         self.points, self.metric = points, metric
-        self._queries_seen = 0
+        self._planner = Planner(points, metric)
 
     def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
         """Pickle without the tree, the screens and the cells, which can be prepared again."""
@@ -68,67 +51,15 @@ class Search:
             queries = csr_array(queries, dtype=np.float64)
             if isinstance(self.metric, Gower):
                 require_complete(queries)
-        self._queries_seen += queries.shape[0]
+        self._planner.queries_seen += queries.shape[0]
         waiting, n = np.arange(queries.shape[0]), len(self.points.counts)
         # The bounds allow for overflow to ∞, for underflow to 0, and for the NaN that may follow.
         with np.errstate(all="ignore"), single_threaded_blas():
             for width in (k + 1, 4 * k + 16):
-                if self._is_prepared and len(waiting) and width <= n and self._tree:
-                    waiting = self._visit_by_tree(self._tree, queries, waiting, k, width, visitor)
+                if len(waiting) and width <= n and (tree := self._planner.tree):
+                    waiting = self._visit_by_tree(tree, queries, waiting, k, width, visitor)
             if len(waiting):
                 self._visit_by_scan(queries, waiting, min(k, n), visitor)
-
-    # What is prepared, each part when it is first needed
-
-    @property
-    def _is_prepared(self) -> bool:
-        return self._queries_seen >= QUERIES_WORTH_PREPARING
-
-    @cached_property
-    def _tree(self) -> Tree | None:
-        suits = Tree.suits(self.points.values, self.metric)
-        return Tree(self.points, self.metric) if suits else None
-
-    @cached_property
-    def _screen(self) -> Screen:
-        values, metric = self.points.values, self.metric
-        if isinstance(metric, Custom):
-            return Screen(values, metric)
-        if not isinstance(values, np.ndarray):
-            return SparseScreen(values, metric)
-        if metric.norm == 2 and metric.columns <= MOST_PRODUCT_COLUMNS:
-            return ProductScreen(values, metric).prepared()
-        if metric.norm != 2 and len(values) >= POINTS_WORTH_A_LOOKUP:
-            return LookupScreen(values, metric)
-        return Screen(values, metric)
-
-    @cached_property
-    def _projected(self) -> Screen | None:
-        return ProjectedScreen.if_tight(self.points.values, self.metric)
-
-    @cached_property
-    def _cells(self) -> Cells | None:
-        centres = Centres(self.points.values, self.metric)
-        share = centres.share_visited()
-        return Cells(self.points.values, centres, share) if share <= LARGEST_SHARE_VISITED else None
-
-    def _plan(self, queries: int) -> tuple[Screen, Tiles]:
-        """Choose the screen and the tiles for a batch of this many queries."""
-        values, norm = self.points.values, self.metric.norm
-        plain, tiles = Screen(values, self.metric), Tiles(values)
-        if not isinstance(values, np.ndarray):
-            return self._screen, tiles
-        if not self._is_prepared:
-            return plain, tiles
-        if norm is None or queries < LARGE_BATCH:
-            return self._screen, tiles
-        if len(values) >= POINTS_WORTH_CELLS and queries * len(values) >= PAIRS_WORTH_CELLS[norm]:
-            tiles = self._cells or tiles
-        if norm == 2:
-            return self._projected or self._screen, tiles
-        return self._screen if tiles.points_visited >= POINTS_WORTH_A_LOOKUP else plain, tiles
-
-    # The two ways to search
 
     def _block(self, queries: Matrix, block: Array) -> Matrix:
         """Give some of the queries, dense if the points are."""
@@ -156,7 +87,7 @@ class Search:
         return np.concatenate(thread_map(visit_block, _blocks(waiting, TREE_BLOCK, width, cores())))
 
     def _visit_by_scan(self, queries: Matrix, waiting: Array, k: int, visitor: Visitor) -> None:
-        screen, tiles = self._plan(len(waiting))
+        screen, tiles = self._planner.for_batch(len(waiting))
 
         def visit_block(block: Array) -> None:
             nonlocal screen
@@ -180,8 +111,9 @@ class Search:
             else:
                 thread_map(visit_block, blocks)
 
-        size = min(tiles.block_size, 16 * VALUES_AT_ONCE // values_per_row(self.points.values))
-        terms = len(waiting) * tiles.points_visited * values_per_row(self.points.values)
+        columns = values_per_row(self.points.values)
+        size = min(tiles.block_size, BLOCK_VALUES // columns)
+        terms = len(waiting) * tiles.points_visited * columns
         is_brief = self.metric.norm is not None and terms < TERMS_WORTH_THREADS
         run(_blocks(waiting, size, k, 1 if is_brief else cores()))
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from classicml.neighbours.metrics import ZERO, Gower, Metric
-from classicml.neighbours.rows import Rows, row_of_each_value
+from classicml.neighbours.rows import Rows, row_of_each_value, take
 from classicml.neighbours.screens import (
     LARGEST_COORDINATE,
     SAMPLE_SIZE,
@@ -88,7 +88,7 @@ class SparseScreen(Screen):
         table[line, row_of_each_value(queries)] = -2 * values
 
         def scores(tile: Rows, who: Rows) -> Array:
-            products = points[tile] @ table[:-1, who]
+            products = take(points, tile) @ table[:-1, who]
             products += self.squares[tile, np.newaxis]
             return products
 

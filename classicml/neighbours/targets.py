@@ -1,16 +1,17 @@
 """Read y, which has one target or several."""
 
 from collections.abc import Hashable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
+from scipy.sparse import issparse
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from classicml.neighbours.metrics import LARGEST_VALUE
-from formulations.core.inputs import Array
+from formulations.core.inputs import Array, Matrix, dense
 from formulations.core.reader import InputTable, TableLike, as_array
 
 
@@ -25,6 +26,7 @@ class Targets(NamedTuple):
         """Check that y has a value of each target for each of the rows of X."""
         if y is None:
             raise ValueError("KNN requires y to be passed, but the target y is None.")
+        y = dense(cast(Matrix, y)) if issparse(y) else y
         cells = as_array(y)
         if cells.ndim == 2 and cells.shape[1] > 1:
             table = InputTable(y, allow_empty=True)
@@ -51,7 +53,9 @@ def _checked(values: Array, title: str, rows: int) -> Array:
         raise ValueError(f"X has {rows} rows, but y has {len(values)}.")
     if (missing := pd.isna(values)).any():
         raise ValueError(f"{title} has a missing value (NaN) in row {missing.argmax()}.")
-    if values.dtype == object:
+    if values.dtype == object and infer_dtype(values) == "decimal":
+        values = values.astype(np.float64)
+    elif values.dtype == object:
         values = pd.Series(values, dtype=object).infer_objects().to_numpy()
     if values.dtype.kind == "f" and (huge := np.abs(values) > np.float64(LARGEST_VALUE)).any():
         raise ValueError(f"{title} is over {LARGEST_VALUE:g} or infinite in row {huge.argmax()}.")

@@ -8,15 +8,15 @@ import pandas as pd
 import pytest
 
 from classicml import KNNClassifier, KNNRegressor
-from classicml.neighbours import search
+from classicml.neighbours import plan
 
 
 @pytest.fixture(autouse=True, params=["plain", "prepared"])
 def path(request, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "2")  # Each thread holds a block in memory.
     if request.param == "prepared":
-        monkeypatch.setattr(search, "QUERIES_WORTH_PREPARING", 0)
-        monkeypatch.setattr(search, "POINTS_WORTH_A_LOOKUP", 0)
+        monkeypatch.setattr(plan, "QUERIES_WORTH_PREPARING", 0)
+        monkeypatch.setattr(plan, "POINTS_WORTH_A_LOOKUP", 0)
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """Every fast path equals brute force, and no answer depends on what it should not."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -8,7 +10,7 @@ from hypothesis import strategies as st
 
 from benchmarks import campaign_neighbours as campaign
 from classicml import KNNClassifier, KNNRegressor, distances
-from classicml.neighbours import encoding, scan, search, tiles
+from classicml.neighbours import cells, encoding, plan, scan, tiles
 from classicml.neighbours.lookup import LookupScreen
 from classicml.neighbours.projection import ProjectedScreen
 from classicml.neighbours.screens import ProductScreen, Screen
@@ -18,6 +20,19 @@ from formulations.core.reader import InputTable
 randoms = st.integers(0, 2**32).map(np.random.default_rng)
 problems = randoms.map(campaign.generate)
 every_metric = pytest.mark.parametrize("metric", campaign.METRICS)
+
+
+@given(random=randoms, k=st.integers(1, 20), p=st.sampled_from([2, 10, 70]))
+def test_the_manuals_five_lines_give_the_probabilities(random, k, p):
+    page = (Path(__file__).parents[2] / "docs" / "neighbours.md").read_text(encoding="utf-8")
+    names = {}
+    exec(page.split("```python\n")[1].split("```")[0], names)
+    X, queries = (random.integers(3, size=(n, p)) for n in (500, 30))
+    y = np.arange(500) % 3
+    expected = [names["probabilities"](X, y, query, k) for query in queries]
+    for form in (np.asarray, sp.csr_array):
+        shares = KNNClassifier(k).fit(form(X), y).predict_proba(form(queries))
+        np.testing.assert_allclose(shares, expected, rtol=1e-13)
 
 
 def test_campaign_finds_no_fault():
@@ -31,8 +46,8 @@ def test_tiny_tiles_and_blocks_equal_brute_force(problem, tile):
         patch.setattr(tiles, "FIRST_TILE_SCORES", tile)
         patch.setattr(scan, "MOST_PAIRS", 1000)
         patch.setattr(scan, "PAIRS_AT_ONCE", 300)
-        patch.setattr(search, "QUERIES_WORTH_PREPARING", 0)
-        patch.setattr(search, "POINTS_WORTH_A_LOOKUP", 0)
+        patch.setattr(plan, "QUERIES_WORTH_PREPARING", 0)
+        patch.setattr(plan, "POINTS_WORTH_A_LOOKUP", 0)
         X, y, queries = problem.X[:400], problem.y[:400], problem.queries[:17]
         assert campaign.is_right(problem._replace(X=X, y=y, queries=queries))
 
@@ -45,14 +60,14 @@ def test_cells_equal_brute_force_however_little_they_save(metric, problem, large
         rows[~rows.any(axis=1), 0] = 1
     with pytest.MonkeyPatch.context() as patch:
         for name in ("QUERIES_WORTH_PREPARING", "LARGE_BATCH"):
-            patch.setattr(search, name, 0)
-        patch.setattr(search, "POINTS_WORTH_CELLS", 40)
-        patch.setattr(search, "POINTS_WORTH_A_LOOKUP", 200)
-        patch.setattr(search, "PAIRS_WORTH_CELLS", {1: 0, 2: 0})
-        patch.setattr(search, "LARGEST_SHARE_VISITED", 2)
-        patch.setattr(search.Tree, "suits", lambda *_: False)
-        patch.setattr(tiles, "CELLS_PER_ROOT", 1)
-        patch.setattr(tiles, "LARGEST_TILE", largest)
+            patch.setattr(plan, name, 0)
+        patch.setattr(plan, "POINTS_WORTH_CELLS", 40)
+        patch.setattr(plan, "POINTS_WORTH_A_LOOKUP", 200)
+        patch.setattr(plan, "PAIRS_WORTH_CELLS", {1: 0, 2: 0})
+        patch.setattr(plan, "LARGEST_SHARE_VISITED", 2)
+        patch.setattr(plan.Tree, "suits", lambda *_: False)
+        patch.setattr(cells, "CELLS_PER_ROOT", 1)
+        patch.setattr(cells, "LARGEST_TILE", largest)
         changes = {"X": X, "y": problem.y[:400], "queries": queries, "is_sparse": False}
         assert campaign.is_right(problem._replace(metric=metric, **changes))
 
@@ -105,7 +120,7 @@ def test_the_sparse_screen_rules_out_no_point_on_the_radius(problem, unit, dtype
 def test_no_cell_is_ruled_out_that_holds_a_point_on_the_radius(problem, unit, name):
     metric, queries, points = encoded(problem._replace(metric=name), unit, np.nan_to_num)
     with np.errstate(all="ignore"):
-        centres = tiles.Centres(points, metric)
+        centres = cells.Centres(points, metric)
         cell, rows = centres.scores(points).argmin(axis=1), np.arange(len(points))
         for query in queries:
             repeated = np.tile(query, (len(points), 1))
@@ -125,8 +140,8 @@ def test_data_of_few_effective_dimensions_needs_few_pairs(p, metric, screen):
     X, y, queries = rows[1500:], random.integers(2, size=6000), rows[:1500]
     model = KNNClassifier(metric=metric).fit(X, y)
     found = model.kneighbors(queries)[0]
-    chosen, cells = model._search._plan(len(queries))
-    assert isinstance(chosen, screen) and cells.points_visited < len(X) / 2
+    chosen, visited = model._search._planner.for_batch(len(queries))
+    assert isinstance(chosen, screen) and visited.points_visited < len(X) / 2
     every = getattr(distances, metric)(queries[:100], X)
     np.testing.assert_array_equal(found[:100], np.sort(every)[:, :5])
 
