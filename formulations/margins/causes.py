@@ -91,10 +91,12 @@ def explain(forms: Forms, job: Job, failure: NotCertified) -> FormulationError:
         cause = None
     advice = "leave out solver= to use CLARABEL, " * (job.running != "CLARABEL")
     advice += "leave out presolve=False, " * (not job.presolve)
+    if shares := Shares.of(forms):
+        advice += f"raise ν (up to {shares.most:.10g}) if the margin is too thin for float64, "
     return cause or NotCertified(
         f"{failure} An answer needs 1e-6. To help, {advice}standardise the columns (scaling "
-        "matters most with a polynomial kernel), or use a less extreme cost, budget or ν. If "
-        "you edited the objective, check that it has a minimum."
+        "matters most with a polynomial kernel), or use a less extreme cost or budget. If you "
+        "edited the objective, check that it has a minimum."
     )
 
 

@@ -51,6 +51,15 @@ def test_the_range_holds_its_upper_end_and_not_its_lower(solver):
         fm.nu_svc(X, Y, nu=LEAST).solve(solver)
 
 
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("weights", [None, [1, 1, 1, 1, 0]])
+def test_the_largest_nu_takes_the_narrowest_margin_that_holds_every_row(weights, solver):
+    """With ν = 1 any wider margin is optimal too. The narrowest passes through 0 and 5."""
+    rows = slice(5 if weights else 4)
+    p = fm.nu_svc([0, 1, 3, 5, 9][rows], [-1, -1, 1, 1, 1][rows], nu=1, sample_weight=weights)
+    assert p.solve(solver).decision_function([0, 5]) == pytest.approx([-1, 1])
+
+
 def test_weights_count_in_the_range():
     with pytest.raises(fm.UnboundedMargin) as refusal:
         fm.nu_svc(X, Y, nu=0.9, sample_weight=[1] * 7 + [5]).solve()

@@ -25,7 +25,8 @@ def with_middle_intercept(
     """The point with its intercept at the middle of the optimal interval, as libsvm has it.
 
     If the interval has no end, the intercept is the optimal one nearest to zero. Where the level of
-    the margin is a variable too, each class's edge of the margin goes to its own middle.
+    the margin is a variable too, each class's edge of the margin goes to its own middle, or to
+    its one end.
     ``position`` says where the variables of the ``hinges`` are in this problem.
     """
     if not problem.intercept.size or problem.curvature[problem.intercept].any():
@@ -54,10 +55,11 @@ def with_middle_intercept(
         if (found := _direction(problem, binds, free, move)) is None:
             continue
         (direction, loose), A = found, problem.A
+        is_edge = len(move) > len(problem.intercept)
         if loose[A.col[_rates(problem, direction)[A.row] != 0]].any():
-            change = _by_search(problem, moved, direction, binds, loose, job)
+            change = _by_search(problem, moved, direction, binds, loose, is_edge, job)
         else:
-            change = _step(problem, moved, direction) * direction
+            change = _step(problem, moved, direction, is_edge) * direction
         moved = replace(moved, x=moved.x + change)
     if moved is point:
         return point
@@ -95,7 +97,7 @@ def _rates(problem: Standard, direction: Array) -> Array:
     )
 
 
-def _step(problem: Standard, point: Proposal, direction: Array) -> float:
+def _step(problem: Standard, point: Proposal, direction: Array, is_edge: bool) -> float:
     """How far to go along a direction in which the objective stays the same."""
     limiting = np.flatnonzero(rates := _rates(problem, direction))
     rates = rates[limiting]
@@ -105,6 +107,8 @@ def _step(problem: Standard, point: Proposal, direction: Array) -> float:
     high = _least(coarse[rates > 0], fine[rates > 0])
     if np.isfinite(high.sum() - low.sum()):
         return float((low + high).sum()) / 2
+    if is_edge and (ends := [end.sum() for end in (low, high) if np.isfinite(end.sum())]):
+        return float(ends[0])
     return float(np.clip(-point.values[problem.intercept].mean(), low.sum(), high.sum()))
 
 
@@ -117,7 +121,13 @@ def _least(coarse: Array, fine: Array) -> Array:
 
 
 def _by_search(
-    problem: Standard, point: Proposal, direction: Array, binds: Array, loose: Array, job: Job
+    problem: Standard,
+    point: Proposal,
+    direction: Array,
+    binds: Array,
+    loose: Array,
+    is_edge: bool,
+    job: Job,
 ) -> Array:
     """The change to the middle where ``loose`` variables can give way, by two linear programs."""
     room, rates = _room(problem, point, binds), _rates(problem, direction)
@@ -125,9 +135,9 @@ def _by_search(
     matrix = sp.hstack([rates[:, None], problem.A.tocsc()[:, np.flatnonzero(loose)]], "csr")
     rows = [LinearRows(matrix, room / unit, np.where(binds, 0, -np.inf))]
     step, anywhere = np.eye(1, matrix.shape[1])[0], np.full(matrix.shape[1], np.inf)
-    ends = [_end(cost, rows, anywhere, job) for cost in (step, -step)]
-    if ends[0] is not None and ends[1] is not None:
-        middle = unit * (ends[0] + ends[1]) / 2
+    ends = [end for cost in (step, -step) if (end := _end(cost, rows, anywhere, job)) is not None]
+    if len(ends) == 2 or (ends and is_edge):
+        middle = unit * np.mean(ends, axis=0)
     else:  # Go towards an intercept of zero, as far as the rows allow.
         distance = -point.values[problem.intercept].mean() / unit
         anywhere[0] = abs(distance)
