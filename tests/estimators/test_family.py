@@ -17,10 +17,6 @@ X, y = blobs()
 U, v = wave()
 NEW = 2 * np.random.default_rng(1).standard_normal((30, 2))
 WEIGHTS = np.random.default_rng(2).uniform(0.5, 2, 50)
-ALL_ON_THE_BOUNDARY = dict.fromkeys(
-    ["check_sample_weights_shape", "check_sample_weights_not_overwritten", "check_fit2d_1sample"],
-    "The certificate refuses a detector whose rows all lie on its boundary.",
-)
 
 
 def near(expected, tolerance=2e-5):
@@ -40,8 +36,7 @@ def near(expected, tolerance=2e-5):
     ids=lambda model: type(model).__name__,
 )
 def test_scikit_learns_checks(model):
-    known = ALL_ON_THE_BOUNDARY if isinstance(model, cm.OneClassSVM) else None
-    assert len(check_estimator(model, expected_failed_checks=known, on_skip=None)) > 45
+    assert len(check_estimator(model, on_skip=None)) > 45
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
