@@ -56,6 +56,13 @@ CASES = {
         {"last__cost": [0.1, 1], "last__edits__fair__bound": [0.01, 9], "pick__k": [3]},
         {"last__side": SIDE},
     ),
+    "a scorer that reads the pipeline": (
+        scaled(cm.SupportVectorClassifier()),
+        X,
+        y == 0,
+        {"last__cost": [0.1, 1]},
+        {"scoring": lambda model, table, y: model["pick"].k * mean_decision(model, table)},
+    ),
     "two grids": (
         cm.SupportVectorClassifier(),
         X,
@@ -169,7 +176,8 @@ def test_the_costs_and_folds_of_a_setting_go_together(monkeypatch, capsys):
 
     monkeypatch.setattr(search, "run_sweep", run_sweep)
     grid = {"cost": [1, 2, 3], "gamma": [10, 100]}
-    scores, _ = cm.tune(cm.SupportVectorMachine(), X, y, grid, KFold(4), progress=True)
+    scores, _ = cm.tune(cm.SupportVectorMachine(), X, y, grid, KFold(4))
     assert seen == [(10, [1, 2, 3], 4), (100, [1, 2, 3], 4)]
     assert (scores.score == scores.cost * scores.gamma).all()
+    assert cm.tune(cm.SupportVectorMachine(), X, y, grid, 4, progress=True).scores.equals(scores)
     assert "Tuning: 100%" in capsys.readouterr().err

@@ -11,7 +11,7 @@ import typer
 
 from classicml import __version__
 from classicml.cli import terminal
-from classicml.cli.parameters import MODELS, PARAMETERS, read_options
+from classicml.cli.parameters import MODELS, PARAMETERS, PROGRAMS, read_options
 from classicml.cli.request import Dialect, Files, Method
 from formulations.errors import FormulationError
 
@@ -26,7 +26,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-Formulation = Literal["mmc", "svc", "svm"]
+Formulation: Any = Literal[*PROGRAMS]
 Kernel = Literal["rbf", "poly", "linear"]
 Model: Any = Literal[*MODELS]
 Thousands = Literal[".", ",", "'", " "]
@@ -35,6 +35,18 @@ Many = list[str] | None
 
 def _values(help: str, metavar: str = "LIST") -> Any:
     return typer.Option(metavar=metavar, help=help, show_default=False)
+
+
+def _mark(sep: str | None) -> str | None:
+    return "\t" if sep in ("tab", r"\t") else sep
+
+
+# The options that fit and predict share.
+Header = Annotated[bool | None, typer.Option(help="Whether a line names the columns.")]
+SheetName = Annotated[str | None, _values("Of a workbook; by default the first table.", "NAME")]
+Separator = Annotated[str | None, _values("Between cells: ';', tab, ...", "MARK")]
+DecimalMark = Annotated[Literal[".", ","] | None, _values("The decimal mark.", "MARK")]
+Force = Annotated[bool, typer.Option("--force", help="Replace an earlier output.")]
 
 
 @app.callback(invoke_without_command=True)
@@ -46,14 +58,15 @@ def _version(
         raise typer.Exit
 
 
-@app.command()
+# The names may be spelt as in Python, such as nu_svc.
+@app.command(context_settings={"token_normalize_func": lambda word: word.replace("_", "-")})
 def show(
-    model: Annotated[Formulation, typer.Argument(help="Hard margin, soft margin or kernel dual.")],
+    model: Annotated[Formulation, typer.Argument(help="The program.")],
     convex: Annotated[bool, typer.Option("--convex", help="The equivalent convex form.")] = False,
     dual: Annotated[bool, typer.Option("--dual", help="The dual, derived from the rows.")] = False,
     kkt: Annotated[bool, typer.Option("--kkt", help="The conditions for an optimum.")] = False,
     latex: Annotated[bool, typer.Option("--latex", help="LaTeX in place of text.")] = False,
-    kernel: Annotated[Kernel | None, typer.Option(help="For svm; rbf by default.")] = None,
+    kernel: Annotated[Kernel | None, typer.Option(help="rbf for svm, or else linear.")] = None,
 ) -> None:
     """Print a formulation."""
     from classicml.cli.equations import formulation
@@ -77,7 +90,7 @@ def verify(
 
 @app.command()
 def fit(
-    model: Annotated[Model, typer.Argument(help="A margin classifier, or nearest neighbours.")],
+    model: Annotated[Model, typer.Argument(help="svr is a regression, and knn may be one.")],
     data: Annotated[Path, typer.Argument(help="A CSV, Excel, Parquet, ARFF or LIBSVM file.")],
     target: Annotated[str | None, _values("The column to predict.", "COLUMN")] = None,
     ignore: Annotated[Many, _values("Leave this column out. Repeatable.", "COLUMN")] = None,
@@ -85,24 +98,24 @@ def fit(
     categorical: Annotated[Many, _values("Read it as categories. Repeatable.", "COLUMN")] = None,
     missing: Annotated[Many, _values("This marks a missing value. Repeatable.", "TEXT")] = None,
     merge_spellings: Annotated[bool, typer.Option(help="Read yes as Yes.")] = False,
-    header: Annotated[bool | None, typer.Option(help="Whether a line names the columns.")] = None,
-    sheet: Annotated[
-        str | None, _values("Of a workbook; by default the first table.", "NAME")
-    ] = None,
-    sep: Annotated[str | None, _values("Between cells: ';', tab, ...", "MARK")] = None,
-    decimal: Annotated[Literal[".", ","] | None, _values("The decimal mark.", "MARK")] = None,
+    header: Header = None,
+    sheet: SheetName = None,
+    sep: Separator = None,
+    decimal: DecimalMark = None,
     thousands: Annotated[Thousands | None, _values("The mark between thousands.", "MARK")] = None,
     encoding: Annotated[str, typer.Option(metavar="NAME", help="cp1252, utf-16, ...")] = "utf-8",
     scale: Annotated[bool, typer.Option(help="Standardise the numeric columns.")] = True,
-    cost: Annotated[Many, _values("svc, svm: the price of slack; 1 by default.")] = None,
+    cost: Annotated[Many, _values("svc, svm, svr: the price of slack.")] = None,
     budget: Annotated[Many, _values("svc, svm: the book's C, in place of a cost.")] = None,
+    nu: Annotated[Many, _values("A share of rows, in place of a cost, or of svr's tube.")] = None,
+    tube: Annotated[Many, _values("svr: the error that is free, in the target's units.")] = None,
     class_weight: Annotated[Many, _values("svc, svm: none or balanced.")] = None,
-    kernel: Annotated[Many, _values("svm: rbf (the default), poly or linear.")] = None,
+    kernel: Annotated[Many, _values("svm, svr: rbf (the default), poly or linear.")] = None,
     gamma: Annotated[Many, _values("rbf, poly: a number, scale or auto.")] = None,
     degree: Annotated[Many, _values("poly: 3 by default.")] = None,
     coef0: Annotated[Many, _values("poly: 1 by default.")] = None,
-    multiclass: Annotated[Many, _values("mmc, svc, svm: ovo (the default) or ovr.")] = None,
-    solver: Annotated[Many, _values("mmc, svc, svm: clarabel, osqp, ecos or scs.", "NAME")] = None,
+    multiclass: Annotated[Many, _values("Classifiers: ovo (the default), ovr or joint.")] = None,
+    solver: Annotated[Many, _values("clarabel, osqp, ecos or scs.", "NAME")] = None,
     time_limit: Annotated[Many, _values("For each fit; 600 by default.", "SECONDS")] = None,
     k: Annotated[Many, typer.Option("--k", "-k", metavar="LIST", help="knn: default 1-25.")] = None,
     metric: Annotated[Many, _values("knn: auto, euclidean, manhattan, hamming or gower.")] = None,
@@ -113,7 +126,8 @@ def fit(
     predict: Annotated[Path | None, _values("A file of new rows.", "FILE")] = None,
     output: Annotated[Path | None, _values("Where to write them, predicted.", "FILE")] = None,
     plot: Annotated[Path | None, _values("Draw the fit: .png, .svg or .pdf.", "FILE")] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace an earlier output.")] = False,
+    save: Annotated[Path | None, _values("Keep the model, for predict.", "FILE")] = None,
+    force: Force = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
 ) -> None:
     """Fit a model to a file, and score it by cross-validation.
@@ -122,13 +136,12 @@ def fit(
     A LIST is one value, or several such as 0.1,1,10, of which the best is chosen.
     """
     options = {name: values for name, values in locals().items() if name in PARAMETERS and values}
-    files = Files(data, predict, output, plot, force)
-    sep = "\t" if sep in ("tab", r"\t") else sep
+    files = Files(data, predict, output, plot, save, force)
     if thousands and thousands == decimal:
         raise ValueError("--thousands and --decimal must differ.")
     point = decimal or {None: None, ".": ","}.get(thousands, ".")
     marks = [mark.strip() for mark in missing or ()]
-    dialect = Dialect(sep, point, encoding, marks, header, sheet, merge_spellings)
+    dialect = Dialect(_mark(sep), point, encoding, marks, header, sheet, merge_spellings)
     named = {"dropped": ignore, "numeric": numeric, "categorical": categorical}
     kinds = [(name, kind) for kind in named for name in named[kind] or ()]
     grid = read_options(MODELS[model], options)
@@ -139,6 +152,37 @@ def fit(
 
     report = run(files, dialect, method)
     terminal.show([json.dumps(report, indent=2)] if as_json else as_text(report))
+
+
+@app.command()
+def predict(
+    model: Annotated[Path, typer.Argument(help="A file from fit --save.")],
+    data: Annotated[Path, typer.Argument(help="A file of new rows.")],
+    output: Annotated[Path, _values("Where to write them, predicted.", "FILE")],
+    header: Header = None,
+    sheet: SheetName = None,
+    sep: Separator = None,
+    decimal: DecimalMark = None,
+    encoding: Annotated[str | None, _values("cp1252, utf-16, ...", "NAME")] = None,
+    force: Force = False,
+) -> None:
+    """Predict new rows with a saved model.
+
+    They are read with the options that fit was given, unless others are given here.
+    """
+    files = Files(model, data, output, None, None, force)
+    reading = {
+        "header": header,
+        "sheet": sheet,
+        "sep": _mark(sep),
+        "decimal": decimal,
+        "encoding": encoding,
+    }
+
+    from classicml.cli.predicting import run
+    from classicml.cli.report import written
+
+    terminal.show(written(run(files, {k: v for k, v in reading.items() if v is not None})))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

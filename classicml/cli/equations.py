@@ -1,6 +1,7 @@
 """``classicml show``: a formulation, rendered from the program that the solvers are given."""
 
 import formulations as fm
+from classicml.cli.parameters import PROGRAMS
 from formulations.core.inputs import Kernel
 
 KERNELS: dict[str, Kernel] = {
@@ -8,21 +9,26 @@ KERNELS: dict[str, Kernel] = {
     "poly": fm.Polynomial(3),
     "linear": fm.Linear(),
 }
+LINEAR_ONLY = ("mmc", "svc")
+
+
+def _program(name: str, kernel: str | None) -> fm.Program:
+    """The program on three points, whose size is not shown."""
+    builder, y, arguments = PROGRAMS[name]
+    if name not in LINEAR_ONLY:
+        usual = "rbf" if name == "svm" else "linear"
+        arguments = arguments | {"kernel": KERNELS[kernel or usual]}
+    elif kernel:
+        raise ValueError(f"--kernel belongs to svm and the later programs; {name} is linear.")
+    X = [[0, 0], [1, 1], [2, 0]]
+    return getattr(fm, builder)(X, *([y] if y else []), **arguments)
 
 
 def formulation(
-    model: str, kernel: str | None, *, convex: bool, dual: bool, kkt: bool, latex: bool
+    name: str, kernel: str | None, *, convex: bool, dual: bool, kkt: bool, latex: bool
 ) -> str:
-    """Build the program on two points, and leave out the line that gives their size."""
-    if kernel and model != "svm":
-        raise ValueError(f"--kernel belongs to svm, and {model} is linear.")
-    X, y = [[0, 0], [1, 1]], [-1, 1]
-    if model == "mmc":
-        program = fm.mmc(X, y)
-    elif model == "svc":
-        program = fm.svc(X, y, budget=1)
-    else:
-        program = fm.svm(X, y, kernel=KERNELS[kernel or "rbf"], cost=1)
+    """The program in the form that was asked for, without the line that gives its size."""
+    program = _program(name, kernel)
     program = program.convex() if convex else program
     program = program.dual() if dual else program
     if kkt:

@@ -11,7 +11,8 @@ from sklearn.base import BaseEstimator
 from classicml.cli.problem import Problem
 from classicml.cli.recipe import Column, Recipe
 from classicml.cli.sheet import Sheet
-from classicml.cli.tuning import Trial, best
+from classicml.cli.tuning import best
+from classicml.tuning.search import Trial
 from formulations.errors import NotApplicable
 
 Facts = dict[str, Any]
@@ -91,29 +92,45 @@ def fit(problem: Problem, recipe: Recipe, estimator: BaseEstimator) -> Facts:
 
 
 def _program(recipe: Recipe, contest: Any, solution: Any) -> Facts:
-    """One two-class fit. ``negative`` is None for the rest of the classes."""
-    classes, proof = recipe.of_kind("target")[0].levels, solution.certificate
+    """One solved program: of two classes, of all classes together, or of a regression."""
+    proof, kind = solution.certificate, solution.program.data.target.kind
+    found: Facts = {
+        "support_vectors": len(solution.support),
+        "solver": solution.solver,
+        "certificate": {"violation": proof.violation, "gap": proof.gap},
+    }
+    if kind == "number":
+        found["tube"] = solution[solution.program.tube]
+    else:
+        found["errors"] = solution.errors
+    if kind == "two classes":
+        found |= _two_classes(recipe, contest, solution)
+    if solution.w is None:
+        return found | {"kernel": {k: float(v) for k, v in vars(solution.program.kernel).items()}}
+    if kind != "several classes":
+        return found | _coefficients(recipe, solution.w, solution.b, found.get("margin"))
+    by_class = zip(recipe.of_kind("target")[0].levels, solution.w.T, solution.b, strict=True)
+    return found | {"by_class": {k: _coefficients(recipe, w, b, None) for k, w, b in by_class}}
+
+
+def _two_classes(recipe: Recipe, contest: Any, solution: Any) -> Facts:
+    """The sides and the margin. ``negative`` is None for the rest of the classes."""
+    classes = recipe.of_kind("target")[0].levels
     negative, positive = contest if isinstance(contest, tuple) else (None, contest)
     found = {
         "positive": classes[positive],
         "negative": None if negative is None else classes[negative],
         "budget": solution.budget,
         "cost": solution.cost,
-        "support_vectors": len(solution.support),
-        "errors": solution.errors,
-        "solver": solution.solver,
-        "certificate": {"violation": proof.violation, "gap": proof.gap},
     }
     with suppress(NotApplicable):  # A nearly constant kernel leaves the margin unknown.
         found["margin"] = solution.M if math.isfinite(solution.M) else None
-    if solution.w is None:
-        return found | {"kernel": {k: float(v) for k, v in vars(solution.program.kernel).items()}}
-    return found | _coefficients(recipe, solution)
+    return found
 
 
-def _coefficients(recipe: Recipe, solution: Any) -> Facts:
-    """β has length 1, w puts the margin at ±1, and ``raw`` is w in the file's own units."""
-    numeric, w, raw, raw_b = recipe.of_kind("numeric"), solution.w, solution.w.copy(), solution.b
+def _coefficients(recipe: Recipe, w: np.ndarray, b: float, margin: float | None) -> Facts:
+    """β has length 1 if there is a margin, and ``raw`` is w in the file's own units."""
+    numeric, raw, raw_b = recipe.of_kind("numeric"), w.copy(), float(b)
     terms: list[Facts] = [{"column": column.name} for column in numeric]
     for column in recipe.of_kind("categorical"):
         terms += [{"column": column.name, "category": level} for level in column.levels]
@@ -122,11 +139,10 @@ def _coefficients(recipe: Recipe, solution: Any) -> Facts:
         raw_b -= float(raw[: len(numeric)] @ [column.mean for column in numeric])
 
     def units(value: float, in_file: float) -> Facts:
-        beta = value * solution.M if math.isfinite(solution.M) else None
-        return {"beta": beta, "w": value, "raw": in_file}
+        return {"beta": None if margin is None else value * margin, "w": value, "raw": in_file}
 
     values = zip(terms, w.tolist(), raw.tolist(), strict=True)
     return {
-        "intercept": units(solution.b, raw_b),
+        "intercept": units(float(b), raw_b),
         "coefficients": [term | units(value, in_file) for term, value, in_file in values],
     }

@@ -1,18 +1,20 @@
 """``classicml fit`` from start to end: read, cross-validate, fit, write and describe."""
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.pipeline import Pipeline
 
 from classicml.cli import facts, outputs
 from classicml.cli.formats import read_sheet
 from classicml.cli.problem import Problem, read_problem
-from classicml.cli.recipe import Recipe
 from classicml.cli.request import Dialect, Files, Method
 from classicml.cli.terminal import busy, listed
-from classicml.cli.tuning import REFUSALS, Trial, best, cross_validate, nested_scores
-from formulations.errors import NotSeparable
+from classicml.cli.tuning import best, cross_validate, nested_scores
+from classicml.saving import save_with_extra
+from classicml.tuning.search import Trial
+from formulations.errors import Infeasible, NotCertified, NotSeparable, UnboundedMargin
+
+# Errors that are the fault of one setting, so that another may still work.
+REFUSALS = (Infeasible, UnboundedMargin, NotCertified)
 
 
 def run(files: Files, dialect: Dialect, method: Method) -> facts.Facts:
@@ -25,13 +27,13 @@ def run(files: Files, dialect: Dialect, method: Method) -> facts.Facts:
         outputs.require_drawable(problem)
     trials, contents = cross_validate(problem), {}
     with busy("Fitting"):
-        chosen, recipe, estimator = _fit_best(problem, trials)
+        chosen, model = _fit_best(problem, trials)
+    recipe, estimator = model["prepare"].recipe_, model["model"]
     report = facts.data(sheet, problem, recipe) | {
         "parameters": chosen.setting,
         "cross_validation": facts.validation(problem, trials, nested_scores(problem, trials)),
         "fit": facts.fit(problem, recipe, estimator),
     }
-    model = make_pipeline(FunctionTransformer(recipe.transform), estimator)
     with busy("Writing"):
         if path := files.output:
             contents[path], about = outputs.predictions(new_sheet, recipe, model.predict(new_rows))
@@ -39,13 +41,15 @@ def run(files: Files, dialect: Dialect, method: Method) -> facts.Facts:
         if path := files.plot:
             contents[path] = outputs.picture(problem, model, trials, path.suffix)
             report["plot"] = str(path)
+    if files.save:
+        save_with_extra(estimator, files.save, {"recipe": recipe.to_json()})
+        report["saved"] = str(files.save)
     for path, content in contents.items():
-        with path.open("wb" if files.force else "xb") as file:
-            file.write(content)
+        files.write(path, content)
     return report
 
 
-def _fit_best(problem: Problem, trials: list[Trial]) -> tuple[Trial, Recipe, BaseEstimator]:
+def _fit_best(problem: Problem, trials: list[Trial]) -> tuple[Trial, Pipeline]:
     """Fit the best setting that works on all rows, which can need more slack than a fold does.
 
     If none is left, the first is fitted to all rows too, so that the error is about the file.
@@ -53,18 +57,18 @@ def _fit_best(problem: Problem, trials: list[Trial]) -> tuple[Trial, Recipe, Bas
     while True:
         is_last = all(trial.refusal for trial in trials)
         trial = trials[0] if is_last else best(trials)
-        recipe, estimator = problem.unfitted(trial.setting, problem.X)
+        model = problem.pipeline().set_params(**problem.parameters(trial.setting))
         try:
-            estimator.fit(recipe.transform(problem.X), problem.y)
+            model.fit(problem.X, problem.y)
         except REFUSALS as refusal:
-            trial.refusal = refusal
+            trials[trials.index(trial)] = trial._replace(refusal=refusal)
             if all(trial.refusal for trial in trials):
                 raise _in_the_file(problem, refusal) from None
             continue
         if is_last:
             advice = "Pass --folds 0 to fit without cross-validation."
             raise ValueError(f"All rows can be fitted, but not one fold. {trial.refusal} {advice}")
-        return trial, recipe, estimator
+        return trial, model
 
 
 def _in_the_file(problem: Problem, refusal: Exception) -> Exception:

@@ -12,7 +12,8 @@ import classicml as cm
 from classicml.cli.problem import Problem
 from classicml.cli.recipe import Recipe
 from classicml.cli.sheet import LIKE_A_NUMBER, Sheet, as_text
-from classicml.cli.tuning import Trial, best
+from classicml.cli.tuning import best
+from classicml.tuning.search import Trial
 
 # What a spreadsheet would evaluate, unless an apostrophe goes before it.
 FORMULA = re.compile(rf"(?!{LIKE_A_NUMBER.pattern}\Z)\s*[=+\-@]+[^=+\-@]")
@@ -47,6 +48,8 @@ def _is_plane(problem: Problem) -> bool:
 
 def require_drawable(problem: Problem) -> None:
     """Refuse, before the work of fitting, a picture that could not be drawn."""
+    if "joint" in problem.method.options.get("multiclass", ()) and not _is_plane(problem):
+        raise ValueError("With --multiclass joint, --plot needs exactly two numeric columns.")
     if _is_plane(problem) or not problem.method.model.has_neighbours:
         cm.plot.style.require_few(len(problem.classes), "classes")
     elif not problem.method.folds:
@@ -54,15 +57,19 @@ def require_drawable(problem: Problem) -> None:
 
 
 def picture(problem: Problem, model: Pipeline, trials: list[Trial], suffix: str) -> bytes:
-    """Draw the regions of two numeric columns; or else the margins, or the score against k."""
+    """Draw a tube or the regions of two columns; or else the margins, or the score against k."""
     from matplotlib.figure import Figure  # Only --plot waits for this import.
 
     figure = Figure(figsize=(8, 5), layout="constrained")
     ax, knn = figure.add_subplot(), problem.method.model.has_neighbours
-    if _is_plane(problem):
+    y = pd.Series(problem.y, name=problem.recipe.of_kind("target")[0].name)
+    if not (knn or problem.classes) and problem.recipe.of_kind("numeric"):
+        cm.plot.tube(model, problem.X, y, ax=ax)
+    elif not (knn or problem.classes):  # A lone categorical column is no axis.
+        cm.plot.tube(model[-1], model[0].transform(problem.X), y, ax=ax)
+    elif _is_plane(problem):
         draw: Any = cm.plot.neighbours if knn else cm.plot.boundary
-        name = problem.recipe.of_kind("target")[0].name
-        draw(model, problem.X, pd.Series(problem.y, name=name), ax=ax)
+        draw(model, problem.X, y, ax=ax)
     elif knn:
         chosen = best(trials).setting
         alike = [trial for trial in trials if trial.setting | {"k": chosen["k"]} == chosen]

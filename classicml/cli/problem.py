@@ -2,16 +2,18 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import typer
-from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
 
 import classicml as cm
 from classicml.cli.cells import Cells
 from classicml.cli.columns import read_features, read_target
+from classicml.cli.prepared import Preparation
 from classicml.cli.recipe import Recipe
 from classicml.cli.request import Dialect, Method
 from classicml.cli.sheet import Sheet
@@ -23,8 +25,6 @@ Setting = dict[str, Any]
 # A margin classifier solves a program for each pair of classes.
 MOST_CLASSES = 50
 TOTAL = re.compile(r"\s*((grand |sub)?totals?|sum|mean|average|summe|gesamt)[:\s]*", re.IGNORECASE)
-# These distances take categories as they are. Gower's also scales, and skips missing numbers.
-OWN_STEPS = {"gower": ("range", "match"), "hamming": ("impute", "match")}
 
 
 @dataclass(frozen=True)
@@ -38,13 +38,24 @@ class Problem:
     method: Method
     lines_left_out: dict[str, list[int]]
 
-    def unfitted(self, setting: Setting, X: pd.DataFrame) -> tuple[Recipe, BaseEstimator]:
-        """The recipe learnt from these rows, and the estimator that is to take its output."""
-        model, usual = self.method.model, ("impute", *["standardise"] * self.method.scale, "encode")
-        if model.has_neighbours and setting.get("metric", "auto") == "auto":
-            setting = setting | {"metric": choose_metric(InputTable(X[:1]))}
-        estimator = getattr(cm, model.classifier if self.classes else model.regressor)(**setting)
-        return self.recipe.fitted(X, OWN_STEPS.get(setting.get("metric", ""), usual)), estimator
+    def pipeline(self) -> Pipeline:
+        """The preparation of the columns, and then the estimator."""
+        model, prepare = self.method.model, Preparation(self.recipe, self.method.scale)
+        estimator = getattr(cm, model.classifier if self.classes else model.regressor)()
+        return Pipeline([("prepare", prepare), ("model", estimator)])
+
+    def parameters(self, setting: Setting) -> Setting:
+        """A setting as the pipeline's parameters. A distance decides how columns are prepared."""
+        parameters = {f"model__{name}": value for name, value in setting.items()}
+        if not self.method.model.has_neighbours:
+            return parameters
+        metric = setting.get("metric", "auto")
+        metric = self._usual_metric if metric == "auto" else metric
+        return parameters | {"model__metric": metric, "prepare__metric": metric}
+
+    @cached_property
+    def _usual_metric(self) -> str:
+        return choose_metric(InputTable(self.X[:1]))
 
 
 def read_problem(sheet: Sheet, dialect: Dialect, method: Method) -> Problem:
@@ -57,7 +68,9 @@ def read_problem(sheet: Sheet, dialect: Dialect, method: Method) -> Problem:
         if kinds.setdefault(sheet.position(name), kind) != kind:
             raise ValueError(f"Give {name!r} only one of --ignore, --numeric, --categorical.")
     sheet = replace(sheet, cells=sheet.cells.drop(totals))
-    column, y = read_target(cells := Cells(sheet, position), kinds.get(position))
+    cells = Cells(sheet, position)
+    usual = "numeric" if not method.model.classifier and cells.are_numbers() else None
+    column, y = read_target(cells, kinds.get(position, usual))
     _check_target(cells, y, column.levels, method, trusted=position in kinds)
     known = ~np.isnan(y)
     left_out = {"lines_without_target": sheet.cells.index[~known].tolist(), "total_lines": totals}
@@ -84,9 +97,11 @@ def _check_target(
         raise ValueError(f"{target} has {'only one value' if len(sizes) else 'no values'}.")
     if not (classes or model.regressor):
         raise ValueError(
-            f"{target} holds amounts, and {model.name} only classifies. Use knn for a regression, "
-            f"or pass --categorical {cells.quoted} if the numbers are classes."
+            f"{target} holds amounts, and {model.name} only classifies. Use knn or svr for a "
+            f"regression, or pass --categorical {cells.quoted} if the numbers are classes."
         )
+    if classes and not model.classifier:
+        raise ValueError(f"{target} holds classes, and {model.name} predicts amounts. Use svm.")
     if len(classes) > MOST_CLASSES and not model.has_neighbours:
         limit = f"the limit for {model.name} is {MOST_CLASSES}"
         raise ValueError(f"{target} has {len(classes):,} classes; {limit}. Use knn.")

@@ -41,6 +41,9 @@ class Recipe:
     dialect: Dialect
     steps: tuple[str, ...] = ()
 
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
+        return self  # It never changes, and cross-validation clones it for every setting.
+
     def of_kind(self, *kinds: str) -> list[Column]:
         return [column for column in self.columns if column.kind in kinds]
 
@@ -71,6 +74,10 @@ class Recipe:
             if len(names) != len(sheet.names):
                 raise ValueError(f"{path} has {len(sheet.names)} columns, not {len(names)}.")
             sheet = replace(sheet, cells=sheet.cells.set_axis(names, axis=1))
+        return sheet, self.features(sheet)
+
+    def features(self, sheet: Sheet) -> pd.DataFrame:
+        """The features among a sheet's columns, as numbers and categories."""
 
         def values(column: Column) -> object:
             cells = Cells(sheet, sheet.position(column.name, or_number=False))
@@ -78,7 +85,7 @@ class Recipe:
                 return cells.numbers(column.unit)
             return cells.categories(known=column.levels)
 
-        return sheet, pd.DataFrame({column.name: values(column) for column in features})
+        return pd.DataFrame({c.name: values(c) for c in self.of_kind("numeric", "categorical")})
 
     def transform(self, X: pd.DataFrame) -> pd.DataFrame | np.ndarray:
         """The features as the estimator takes them. Once encoded, the numbers come first."""
@@ -95,10 +102,6 @@ class Recipe:
             numbers = (numbers - means) / [column.deviation for column in numeric]
         indicators = [X[c.name] == level for c in categorical for level in c.levels]
         return np.column_stack([numbers, *indicators])
-
-    def apply(self, path: Path) -> pd.DataFrame | np.ndarray:
-        """The rows of another file, ready for the estimator's ``predict``."""
-        return self.transform(self.read(path)[1])
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -23,7 +23,7 @@ def as_text(report: Facts) -> list[str]:
     sections = [_data(report), _columns(report["columns"])]
     if report["cross_validation"]:
         sections.append(_validation(report["cross_validation"]))
-    sections += [_fit(report), _written(report)]
+    sections += [_fit(report), written(report)]
     return [line for section in sections if section for line in ("", *section)][1:]
 
 
@@ -115,23 +115,31 @@ def _fit(report: Facts) -> list[str]:
     if "k" in fit:
         return paragraph(f"{name}: {_setting(fit)}")
     title, programs = f"{name}: {_setting(report['parameters'])}".strip(": "), fit["programs"]
-    support = f"{_counts(fit['support_vectors'])}; on lines {listed(fit['support_lines'], 10)}"
-    rows = [["support vectors", f"{len(fit['support_lines']):,}: {support}"]]
+    lines = fit["support_lines"]
+    parts = _counts(fit["support_vectors"]), f"on lines {listed(lines, 10)}" if lines else ""
+    support = f"{len(lines):,}: {'; '.join(filter(None, parts))}"
+    rows = [["support vectors", support.removesuffix(": ")]]
     if len(programs) > 1:
         header = ["+1", "-1", "margin M", "support", "errors", "violation", "gap"]
         pairs = _shortened([_pair(program) for program in programs], MOST_LINES, "programs")
         rows.append(["solver", listed({program["solver"]: 0 for program in programs})])
         return [*table([[title], *rows]), "", *table([header, *pairs])]
     (program,) = programs
-    rows += [
-        ["margin M", _margin(program)],
-        ["budget (total slack)", _number(program["budget"])],
-        ["equivalent cost", _number(program["cost"])],
-        ["training errors", f"{program['errors']:,}"],
-        ["certificate", _certificate(program)],
-    ]
+    if "positive" in program:
+        rows += [
+            ["margin M", _margin(program)],
+            ["budget (total slack)", _number(program["budget"])],
+            ["equivalent cost", _number(program["cost"])],
+        ]
+    if "tube" in program:
+        rows.append(["tube", f"± {_number(program['tube'])}"])
+    else:
+        rows.append(["training errors", f"{program['errors']:,}"])
+    rows.append(["certificate", _certificate(program)])
     if "kernel" in program:
         return table([[title], ["kernel", _setting(program["kernel"])], *rows])
+    if "by_class" in program:
+        return table([[title], *rows, ["coefficients", "for each class, in --json"]])
     return [*table([[title], *rows]), "", *_coefficients(program)]
 
 
@@ -155,6 +163,11 @@ def _pair(program: Facts) -> list[Any]:
 def _coefficients(program: Facts) -> list[str]:
     terms = sorted(program["coefficients"], key=lambda term: -float(f"{abs(term['w']):.6g}"))
     units = {"beta": "β (length 1)", "w": "w (margin at ±1)", "raw": "w in the file's units"}
+    title = "Coefficients, largest first"
+    if "positive" in program:
+        title += f"; a positive one favours {program['positive']}"
+    else:
+        units = {"w": "w", "raw": units["raw"]}
     noise = ROUNDING * abs(terms[0]["w"])
     terms.insert(0, program["intercept"])
     if all(abs(term["raw"] - term["w"]) <= noise for term in terms):
@@ -166,11 +179,10 @@ def _coefficients(program: Facts) -> list[str]:
         return [term.get("column", "(intercept)") + category, *map(_number, values)]
 
     rows = _shortened([line(t) for t in terms], MOST_LINES, "coefficients")
-    title = f"Coefficients, largest first; a positive one favours {program['positive']}"
     return table([[title], ["", *units.values()], *rows])
 
 
-def _written(report: Facts) -> list[str]:
+def written(report: Facts) -> list[str]:
     lines = []
     if found := report.get("predictions"):
         text = f"Wrote {counted(found['rows'], 'row')} to {found['file']}, with the predictions in "
@@ -182,4 +194,6 @@ def _written(report: Facts) -> list[str]:
         if found["escaped"]:
             text += f" An apostrophe keeps {counted(found['escaped'], 'cell')} from being run."
         lines += paragraph(text)
-    return lines + (paragraph(f"Drew {report['plot']}.") if "plot" in report else [])
+    for key, verb in ("plot", "Drew"), ("saved", "Saved the model as"):
+        lines += paragraph(f"{verb} {report[key]}.") if key in report else []
+    return lines

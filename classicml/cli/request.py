@@ -1,8 +1,9 @@
-"""What the user asked ``classicml fit`` to do, checked before any work starts."""
+"""What the user asked ``classicml fit`` or ``predict`` to do, checked before any work starts."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -66,12 +67,16 @@ class Method:
 
 @dataclass(frozen=True)
 class Files:
-    """The files to read and to write. No output may be an input, under any name."""
+    """The files to read and to write. No output may be an input, under any name.
+
+    ``data`` is the training file, or for ``predict`` the saved model.
+    """
 
     data: Path
     predict: Path | None
     output: Path | None
     plot: Path | None
+    save: Path | None
     force: bool
 
     def __post_init__(self) -> None:
@@ -81,15 +86,22 @@ class Files:
             raise ValueError(f"The name after --plot must end in {', '.join(PICTURES)}.")
         if self.output and self.output.suffix.lower() in WORKBOOKS + PARQUET + COMPRESSED:
             raise ValueError("--output writes a CSV file, so give it a name that ends in .csv.")
-        if self.plot and self.output and _same(self.plot, self.output):
-            raise ValueError("--plot and --output name the same file.")
-        for path in filter(None, (self.output, self.plot)):
+        named = {"--plot": self.plot, "--output": self.output, "--save": self.save}
+        written = {flag: path for flag, path in named.items() if path}
+        for first, second in combinations(written, 2):
+            if _same(written[first], written[second]):
+                raise ValueError(f"{first} and {second} name the same file.")
+        for path in written.values():
             if any(_same(path, source) for source in (self.data, self.predict) if source):
                 raise ValueError(f"{path} is an input, and is never replaced. Name a new file.")
             if path.is_dir() or not path.parent.is_dir():
                 raise ValueError(f"{path} is not the name of a file in an existing folder.")
             if os.path.lexists(path) and not self.force:
                 raise ValueError(f"{path} exists. Name a new file, or pass --force to replace it.")
+
+    def write(self, path: Path, content: bytes) -> None:
+        with path.open("wb" if self.force else "xb") as file:
+            file.write(content)
 
 
 def _same(first: Path, second: Path) -> bool:

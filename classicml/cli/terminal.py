@@ -83,7 +83,7 @@ def busy(title: str) -> AbstractContextManager[object]:
     return Console(stderr=True).status(title) if sys.stderr.isatty() else nullcontext()
 
 
-def tracked(items: Sequence[Item], title: str) -> Iterable[Item]:
+def tracked(title: str, items: Iterable[Item], total: int) -> Iterable[Item]:
     """Go through the items, and show the progress on standard error."""
     pause = 0.1 if sys.stderr.isatty() else LOG_INTERVAL
-    return tqdm(items, title, leave=False, delay=pause, mininterval=pause)
+    return tqdm(items, title, total, leave=False, delay=pause, mininterval=pause)

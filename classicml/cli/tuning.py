@@ -1,35 +1,23 @@
 """Cross-validate each setting. Imputing, scaling and encoding see only a fold's training rows."""
 
 import warnings
-from dataclasses import dataclass, field
-from itertools import groupby, product
+from functools import partial
 
 import numpy as np
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.model_selection import KFold, StratifiedKFold
 
-import classicml as cm
 from classicml.cli.parameters import combinations
 from classicml.cli.problem import Problem, Setting
 from classicml.cli.terminal import tracked
-from formulations.errors import FormulationError, Infeasible, NotCertified, UnboundedMargin
+from classicml.estimators.regressors import DEFAULT_TUBE
+from classicml.tuning.folds import Sample, Split
+from classicml.tuning.search import Trial, run_trials
 
 # The values of k that are tried by default, and the one that is used without folds.
 LARGEST_DEFAULT_K, UNTUNED_K = 25, 5
 # Up to this many rows, luck in choosing a setting matters, and is cheap to measure.
 NESTED_ROWS, INNER_FOLDS = 2000, 5
-# Errors that are the fault of one setting, so that another may still work.
-REFUSALS = (Infeasible, UnboundedMargin, NotCertified)
-
-Split = tuple[np.ndarray, np.ndarray]
-
-
-@dataclass
-class Trial:
-    """A setting with its score in each fold: the accuracy, or minus the mean squared error."""
-
-    setting: Setting
-    scores: list[float] = field(default_factory=list)
-    refusal: FormulationError | None = None
 
 
 def best(trials: list[Trial]) -> Trial:
@@ -48,6 +36,11 @@ def cross_validate(problem: Problem) -> list[Trial]:
         options = options | {"k": sorted(options.get("k", default))}
         if options["k"][-1] > rows:
             raise ValueError(f"--k can be at most {rows}, the number of rows that a fit is given.")
+    elif not problem.classes:
+        # The usual cost and tube suit a target whose standard deviation is 1.
+        unit = problem.y.std() if method.scale else 1.0
+        usual = {"cost": unit} | ({} if "nu" in options else {"tube": DEFAULT_TUBE * unit})
+        options = options | {k: [float(f"{v:.2g}")] for k, v in usual.items() if k not in options}
     return _trials(problem, combinations(options), splits, "Cross-validating")
 
 
@@ -66,7 +59,7 @@ def nested_scores(problem: Problem, trials: list[Trial]) -> list[float] | None:
         return None
     inner = [_splits(problem, train, INNER_FOLDS) for train in outer]
     rows = min(len(train) for splits in inner for train, _ in splits)
-    usable = [trial for trial in usable if trial.setting.get("k", 0) <= rows]
+    usable = [trial for trial in usable if trial.setting.get("k", 0) in range(rows + 1)]
     for fold, splits in enumerate(inner):
         found = _trials(problem, [t.setting for t in usable], splits, f"Inside fold {fold + 1}")
         if all(trial.refusal for trial in found):
@@ -88,22 +81,14 @@ def _splits(problem: Problem, rows: np.ndarray, folds: int) -> list[Split]:
 
 
 def _trials(problem: Problem, tried: list[Setting], splits: list[Split], title: str) -> list[Trial]:
-    """Score the settings. Those that differ only in k share one search."""
-    trials, X, y = [Trial(setting) for setting in tried], problem.X, problem.y
-    groups = [list(group) for _, group in groupby(trials, lambda t: t.setting | {"k": None})]
-    for (train, test), group in tracked(list(product(splits, groups)), title):
-        if (first := group[0]).refusal:
-            continue
-        recipe, estimator = problem.unfitted(first.setting, X.iloc[train])
-        training, held_out = ((recipe.transform(X.iloc[part]), y[part]) for part in (train, test))
-        if problem.method.model.has_neighbours:
-            ks = [trial.setting["k"] for trial in group]
-            table = cm.select_k(*training, ks=ks, validation=held_out, estimator=estimator).scores
-            for trial, score in zip(group, table["score"], strict=True):
-                trial.scores.append(score)
-            continue
-        try:
-            first.scores.append(float(estimator.fit(*training).score(*held_out)))
-        except REFUSALS as refusal:
-            first.refusal = refusal
-    return trials
+    if not splits:
+        return [Trial(setting, [], None) for setting in tried]
+    sample, settings = Sample(problem.X, problem.y, {}, _score), [*map(problem.parameters, tried)]
+    found = run_trials(problem.pipeline(), sample, settings, splits, bar=partial(tracked, title))
+    return [trial._replace(setting=own) for trial, own in zip(found, tried, strict=True)]
+
+
+def _score(estimator: BaseEstimator, X: object, y: np.ndarray) -> float:
+    """The accuracy, or minus the mean squared error."""
+    predicted = estimator.predict(X)
+    return float(np.mean(predicted == y if is_classifier(estimator) else -((predicted - y) ** 2)))

@@ -1,8 +1,10 @@
 """From the training rows and the contests to their records. Every fit goes through here."""
 
 import time
+from functools import partial
 
 from sklearn.utils.parallel import delayed
+from tqdm import tqdm
 
 from classicml.estimators.contests import Contest, Training
 from classicml.estimators.programs import (
@@ -47,7 +49,8 @@ def _one_by_one(
         )
         for contest in contests
     )
-    return run_all(tasks, len(contests), recipe.n_jobs, "Solving" if recipe.progress else None)
+    bar = partial(tqdm, desc="Solving") if recipe.progress else None
+    return run_all(tasks, len(contests), recipe.n_jobs, bar)
 
 
 def _one_of_several(

@@ -1,7 +1,7 @@
 """`save` and `load`: the part of a file that every estimator has."""
 
 from types import ModuleType
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -13,6 +13,9 @@ from classicml.neighbours.estimators import KNNClassifier, KNNRegressor
 from classicml.saving import archive, neighbours, programs
 from classicml.saving.archive import Document, PathLike
 from formulations.core.columns import Columns
+
+if TYPE_CHECKING:
+    from classicml.cli.prepared import FileModel
 
 Model: TypeAlias = ProgramEstimator | KNN
 
@@ -52,7 +55,7 @@ def save(model: Model, path: PathLike) -> None:
     save_with_extra(model, path, None)
 
 
-def load(path: PathLike) -> Model:
+def load(path: PathLike) -> "Model | FileModel":
     """Read a file that `save` wrote. This runs no code from the file, and imports no CVXPY.
 
     Parameters
@@ -63,17 +66,25 @@ def load(path: PathLike) -> Model:
     -------
     estimator
         Of the class that was saved, and with the same predictions. See `save` for an example.
+        A file from the command line gives an object whose ``predict`` also handles the columns.
 
     Raises
     ------
     ValueError
         If the file is damaged, is no model, or is from a newer version.
     """
-    return load_with_extra(path)[0]
+    saved = archive.read(path)
+    with archive.reporting_damage(path):
+        model = _estimator(saved)
+        if saved["extra"] is None:
+            return model
+        from classicml.cli.prepared import FileModel, Recipe  # Few files need these imports.
+
+        return FileModel(Recipe.from_json(saved["extra"]["recipe"]), model)
 
 
 def save_with_extra(model: Model, path: PathLike, extra: Document | None) -> None:
-    """`save`, with one more block of plain data that belongs to the caller."""
+    """`save`, with one more block of plain data for the command line."""
     if type(model) not in KINDS.values():
         raise TypeError(
             f"A {type(model).__name__} cannot be saved; only {', '.join(sorted(KINDS))} can. Of a "
@@ -91,18 +102,15 @@ def save_with_extra(model: Model, path: PathLike, extra: Document | None) -> Non
     archive.write(document, path)
 
 
-def load_with_extra(path: PathLike) -> tuple[Model, Document | None]:
-    """The model of a file, and its extra block if it has one."""
-    saved = archive.read(path)
-    with archive.reporting_damage(path):
-        kind = KINDS[saved["estimator"]]
-        model = kind(**_family(kind).restore_parameters(saved["parameters"]))
-        model._columns = columns = Columns.from_json(saved["columns"])
-        model.n_features_in_ = columns.width
-        if columns.names and all(isinstance(name, str) for name in columns.names):
-            model.feature_names_in_ = np.array(columns.names, dtype=object)
-        _family(kind).restore_fit(model, saved["fit"])
-        return model, saved["extra"]
+def _estimator(saved: Document) -> Model:
+    kind = KINDS[saved["estimator"]]
+    model = kind(**_family(kind).restore_parameters(saved["parameters"]))
+    model._columns = columns = Columns.from_json(saved["columns"])
+    model.n_features_in_ = columns.width
+    if columns.names and all(isinstance(name, str) for name in columns.names):
+        model.feature_names_in_ = np.array(columns.names, dtype=object)
+    _family(kind).restore_fit(model, saved["fit"])
+    return model
 
 
 def _family(kind: type[Model]) -> ModuleType:

@@ -19,12 +19,17 @@ Scorer: TypeAlias = Callable[..., float]
 
 @dataclass(frozen=True)
 class Sample:
-    """All the rows, the further arguments of ``fit``, and the way to score a fitted model."""
+    """All the rows, the further arguments of ``fit``, and the way to score a fitted model.
+
+    A scorer of the user's own ``needs_pipeline``, as it may look at any step. Any other is given
+    only the last step, with held-out rows that were transformed once.
+    """
 
     X: TableLike
     y: TableLike | None
     arguments: Mapping[str, object]
     scorer: Scorer
+    needs_pipeline: bool = False
 
     def arguments_for(self, rows: Array) -> dict[str, object]:
         """The arguments of ``fit``, with those that have an entry for each row cut to these."""
@@ -62,7 +67,7 @@ def last_step(model: BaseEstimator, sample: Sample) -> tuple[str, BaseEstimator]
 
 @dataclass(frozen=True)
 class Fold:
-    """What the last step is fitted to, and the held-out rows on which the whole model is scored."""
+    """What the last step is fitted to, and the held-out rows on which it is scored."""
 
     X: TableLike
     y: TableLike | None
@@ -84,6 +89,8 @@ class Fold:
             arguments = {k.removeprefix(prefix): arguments[k] for k in arguments.keys() - earlier}
             pipeline = clone(model).set_params(**{prefix.removesuffix("__"): "passthrough"})
             X = pipeline.fit_transform(X, y, **earlier)
+            if not sample.needs_pipeline:
+                X_test, pipeline = _transformed(pipeline, X_test), None
         weights = {}
         if sample.scores_with_weights:
             weights["sample_weight"] = _safe_indexing(sample.arguments["sample_weight"], split[1])
@@ -99,6 +106,10 @@ class Fold:
             *earlier, (name, _) = self.pipeline.steps
             step = Pipeline([*earlier, (name, step)])
         return float(self.scorer(step, *self.held_out, **self.score_arguments))
+
+
+def _transformed(pipeline: Pipeline, X: TableLike) -> TableLike:
+    return pipeline[:-1].transform(X) if len(pipeline) > 1 else X
 
 
 def _columns(table: TableLike, chosen: Array) -> TableLike:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import partial
 from itertools import product
 from typing import NamedTuple, TypeAlias
 
@@ -15,8 +16,9 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import BaseCrossValidator, ParameterGrid, check_cv
 from sklearn.utils import indexable
 from sklearn.utils.parallel import delayed
+from tqdm import tqdm
 
-from classicml.parallel import run_all
+from classicml.parallel import Bar, run_all
 from classicml.tuning.folds import Sample, Scorer, Split, last_step
 from classicml.tuning.sweeps import (
     Outcome,
@@ -31,6 +33,9 @@ from formulations.core.reader import TableLike
 Setting: TypeAlias = dict[str, object]
 Grid: TypeAlias = Mapping[str, Iterable[object]]
 Folds: TypeAlias = int | BaseCrossValidator | Iterable[Split]
+
+# A progress bar gets at least this many steps, if there are as many folds.
+FEWEST_STEPS = 4
 
 
 class Tuning(NamedTuple):
@@ -112,8 +117,9 @@ def tune(
         raise TypeError(f"scoring must be one name or one callable, but is {scoring!r}.")
     X, y, groups = indexable(X, y, groups)
     splits = list(check_cv(cv, y, classifier=is_classifier(estimator)).split(X, y, groups))
-    sample = Sample(X, y, fit_arguments, check_scoring(estimator, scoring))
-    trials = run_trials(estimator, sample, list(ParameterGrid(grid)), splits, n_jobs, progress)
+    sample = Sample(X, y, fit_arguments, check_scoring(estimator, scoring), callable(scoring))
+    bar = partial(tqdm, desc="Tuning") if progress else None
+    trials = run_trials(estimator, sample, list(ParameterGrid(grid)), splits, n_jobs, bar)
     best = best_of(trials)
 
     scores = pd.DataFrame([trial.setting for trial in trials])
@@ -144,14 +150,15 @@ def run_trials(
     settings: list[Setting],
     splits: list[Split],
     n_jobs: int | None = None,
-    progress: bool = False,
+    bar: Bar | None = None,
 ) -> list[Trial]:
     """Try each setting on each split."""
     if not (settings and splits):
         raise ValueError("There is nothing to try: the grid or cv is empty.")
     sweeps = _sweeps(estimator, sample, settings)
-    # Folds that belong together are parted only so far that every worker has some.
-    fewest = min(len(splits), -(-effective_n_jobs(n_jobs) // len(sweeps)))
+    # Folds that belong together are parted only so far that every worker has some, and a bar moves.
+    wanted = max(effective_n_jobs(n_jobs), FEWEST_STEPS if bar else 1)
+    fewest = min(len(splits), -(-wanted // len(sweeps)))
     parts = [
         (sweep, [splits[fold] for fold in folds])
         for sweep in sweeps
@@ -160,7 +167,7 @@ def run_trials(
         )
     ]
     tasks = (delayed(run_sweep)(sweep, sample, some) for sweep, some in parts)
-    results = run_all(tasks, len(parts), n_jobs, "Tuning" if progress else None)
+    results = run_all(tasks, len(parts), n_jobs, bar)
 
     outcomes: list[list[Outcome]] = [[] for _ in settings]
     for (sweep, _), by_fold in zip(parts, results, strict=True):
@@ -182,9 +189,13 @@ def _sweeps(estimator: BaseEstimator, sample: Sample, settings: list[Setting]) -
         model = clone(estimator).set_params(**clone(setting, safe=False))
         prefix, step = last_step(model, sample)
         parameter = swept_parameter(step)
-        # A grid repeats the very same objects, which need be neither hashable nor comparable.
-        rest = frozenset((k, id(v)) for k, v in setting.items() if k != f"{prefix}{parameter}")
+        rest = frozenset((k, _key(v)) for k, v in setting.items() if k != f"{prefix}{parameter}")
         sweep = sweeps.setdefault(rest, Sweep(model, parameter))
         sweep.values.append(parameter and getattr(step, parameter))
         sweep.places.append(place)
     return list(sweeps.values())
+
+
+def _key(value: object) -> Hashable:
+    """What equal values share. Of others than numbers and strings, a grid repeats the very same."""
+    return repr(value) if isinstance(value, str | int | float) else id(value)

@@ -85,11 +85,19 @@ def _fit_and_score(step: BaseEstimator, fold: Fold) -> Outcome:
 def _over_costs(
     step: ProgramEstimator, costs: list[object], folds: Iterator[Fold]
 ) -> list[list[Outcome]]:
-    """Every cost in every fold."""
-    return [
-        [_fit_and_score(clone(step).set_params(cost=cost), fold) for cost in costs]
-        for fold in folds
-    ]
+    """Every cost in every fold. One that a fold has refused is not tried again."""
+    outcomes: list[list[Outcome]] = []
+    for fold in folds:
+        earlier = outcomes[-1] if outcomes else [0.0] * len(costs)
+        outcomes.append(
+            [
+                last
+                if isinstance(last, Exception)
+                else _fit_and_score(clone(step).set_params(cost=cost), fold)
+                for cost, last in zip(costs, earlier, strict=True)
+            ]
+        )
+    return outcomes
 
 
 def _over_ks(step: KNN, ks: Iterable[object], fold: Fold) -> list[Outcome]:

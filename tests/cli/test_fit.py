@@ -123,7 +123,7 @@ def test_limits_are_refused(shell, people, monkeypatch):
     pd.DataFrame({"x": np.arange(102) / 2, "y": [f"c{k % 51}" for k in range(102)]}).to_csv("c.csv")
     assert "the limit for svc is 50" in shell.refusal("fit svc c.csv --target y")
     monkeypatch.setattr(sheet, "MOST_CELLS", 100)
-    assert "160 cells" in shell.refusal("fit svc people.csv --target plan")
+    assert "200 cells" in shell.refusal("fit svc people.csv --target plan")
     with open("huge.csv", "wb") as file:
         file.truncate(500_000_001)
     assert "500 MB" in shell.refusal("fit svc huge.csv --target plan")

@@ -127,9 +127,11 @@ def test_a_recipe_survives_json_and_prepares_a_new_file(tmp_path):
         Dialect(missing=["none"]),
     )
     problem = read_problem(formats.read_sheet(old, dialect), dialect, method)
-    recipe = problem.unfitted({}, problem.X)[0]
+    recipe = problem.pipeline()["prepare"].fit(problem.X).recipe_
     loaded = Recipe.from_json(json.loads(json.dumps(recipe.to_json(), allow_nan=False)))
     assert loaded == recipe
     assert loaded.of_kind("target")[0].levels == ("no", "yes")
     # 1, 5, 3 and 3 have the mean 3 and the variance 2.
-    assert loaded.apply(new) == pytest.approx(np.array([[4 / 2**0.5, 0, 1], [0, 0, 0]]))
+    assert loaded.transform(loaded.read(new)[1]) == pytest.approx(
+        np.array([[4 / 2**0.5, 0, 1], [0, 0, 0]])
+    )

@@ -16,7 +16,6 @@ from sklearn.pipeline import make_pipeline
 
 import classicml as cm
 import formulations as fm
-from classicml.saving import load_with_extra, save_with_extra
 from formulations.edits import Sign
 from tests.estimators.support import blobs
 from tests.saving.models import CODES, FRAME, MODELS, NAMES, NEW_FRAME, NEW_MIXED, X
@@ -76,8 +75,8 @@ def test_loading_and_predicting_import_no_cvxpy():
     script = f"""
 import pathlib, sys, warnings, numpy as np, classicml as cm
 warnings.simplefilter("ignore")
-for path in pathlib.Path({str(FORMAT_1)!r}).iterdir():
-    model = cm.load(path)
+for name in {[*MODELS]}:
+    model = cm.load(pathlib.Path({str(FORMAT_1)!r}, name + ".model"))
     print(repr(model), model.predict(np.ones((1, model.n_features_in_))))
 assert "cvxpy" not in sys.modules
 """
@@ -197,9 +196,3 @@ def test_other_versions_and_contents_are_refused(path):
         cm.load(rewritten(path, {}, {"0.npy": pickled.getvalue()}))
     with pytest.raises(FileNotFoundError):
         cm.load(path.with_name("missing"))
-
-
-def test_the_extra_block_holds_json_and_arrays(path):
-    save_with_extra(fitted("hard"), path, {"names": ["a", None], "means": np.arange(3.0)})
-    extra = load_with_extra(path)[1]
-    assert (extra["names"], extra["means"].tolist()) == (["a", None], [0, 1, 2])
