@@ -33,7 +33,8 @@ def distances_by_brute_force(X: np.ndarray, query: np.ndarray, metric: str) -> n
     if metric == "cosine":
         rows = np.vstack([query, X]).astype(np.longdouble)
         rows /= np.hypot.reduce(np.abs(rows), axis=1, keepdims=True)
-        return ((rows[1:] - rows[0]) ** 2).sum(axis=1) / 2
+        chords = np.hypot.reduce(np.abs(rows[1:] - rows[0]), axis=1)
+        return np.where(chords > (2 * X.shape[1] + 10) * EPSILON, chords**2 / 2, 0)  # Tied with 0.
     gaps = np.abs(X.astype(float) - query).astype(np.longdouble)
     if metric == "euclidean":
         return np.hypot.reduce(gaps, axis=1)

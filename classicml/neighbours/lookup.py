@@ -11,11 +11,14 @@ from classicml.neighbours.screens import Scorer, Screen, rounding_factor
 from formulations.core.inputs import Array
 from formulations.core.threads import thread_map
 
-# More bins tighten the bound, which each column loosens, and make a larger table for each query.
+# More bins tighten the bound, and make a larger table for each query. Many points repay that.
 POINTS_PER_BIN = 800
+# The most bins that the number of points can ask for.
+MOST_BINS = 128
+# Each column loosens the bound, so a table gets at least this many bins for each of its columns.
 BINS_PER_COLUMN = 0.75
-# The fewest and the most bins to a column.
-BIN_LIMITS = (16, 96)
+# The fewest and the most bins that the number of columns can ask for.
+BIN_LIMITS = (16, 48)
 # Entries of the table for one block of queries: 8 MB.
 TABLE_ENTRIES = 2**22
 HIGHEST_SCORE = np.iinfo(np.uint16).max
@@ -46,7 +49,8 @@ class LookupScreen(Screen):
         n, columns = points.shape
         if isinstance(metric, Manhattan):
             self.tolerable_waste = 0.1  # An exact distance costs up to ten times what SciPy's does.
-        bins = int(np.clip(max(n / POINTS_PER_BIN, columns * BINS_PER_COLUMN), *BIN_LIMITS))
+        bins = int(np.clip(columns * BINS_PER_COLUMN, *BIN_LIMITS))
+        bins = max(bins, min(n // POINTS_PER_BIN, MOST_BINS))
         binned = thread_map(lambda column: _bin(column, bins), points.T)
         counts = [len(column.lows) for column in binned]
         firsts = np.cumsum(counts) - counts

@@ -20,6 +20,8 @@ QUERIES_WORTH_PREPARING = 16
 LARGE_BATCH = 256
 # With fewer points to score, a query's lookup table costs more than its distances.
 POINTS_WORTH_A_LOOKUP = 1000
+# Each visit to a cell copies part of that table, which takes this many visited points to repay.
+VISITS_WORTH_A_LOOKUP = 3000
 # With fewer points, visiting cells one by one costs more than scoring all the points.
 POINTS_WORTH_CELLS = 2000
 # Cells repay their cost from this many pairs of a query and a point, by the metric's norm.
@@ -56,7 +58,8 @@ class Planner:
             tiles = self._cells or tiles
         if norm == 2:
             return self._projected or self._screen, tiles
-        return self._screen if tiles.points_visited >= POINTS_WORTH_A_LOOKUP else plain, tiles
+        are_few = isinstance(tiles, Cells) and tiles.points_visited < VISITS_WORTH_A_LOOKUP
+        return plain if are_few else self._screen, tiles
 
     @cached_property
     def _tree(self) -> Tree | None:

@@ -18,7 +18,8 @@ from formulations.core.inputs import Array, Matrix, dense
 from formulations.core.threads import cores, single_threaded_blas, thread_map
 
 # With fewer terms to score, threads lose more time waiting for the GIL than they save.
-TERMS_WORTH_THREADS = 5e7
+# The key is the metric's norm, as a matrix product gets through its terms much faster.
+TERMS_WORTH_THREADS = {None: 0.0, 1: 2e7, 2: 1.2e8}
 # Queries in a block for the tree. It spreads Python's overhead.
 TREE_BLOCK = 2048
 # The most values in a block of queries, which is copied: 32 MB.
@@ -114,7 +115,7 @@ class Search:
         columns = values_per_row(self.points.values)
         size = min(tiles.block_size, BLOCK_VALUES // columns)
         terms = len(waiting) * tiles.points_visited * columns
-        is_brief = self.metric.norm is not None and terms < TERMS_WORTH_THREADS
+        is_brief = terms < TERMS_WORTH_THREADS[self.metric.norm]
         run(_blocks(waiting, size, k, 1 if is_brief else cores()))
 
 

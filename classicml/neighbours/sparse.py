@@ -34,7 +34,9 @@ class SparseScreen(Screen):
 
         term(x, q) ≥ |s(x)² − s(q)²| ≥ (s(x) − s(q))².
 
-    Both sides are equal where x or q is zero, which in sparse rows is nearly everywhere.
+    Both sides are equal where x or q is zero, which in sparse rows is nearly everywhere. For
+    Manhattan's distance, negative values get coordinates of their own, which makes the sides
+    equal for opposite signs too.
     """
 
     def __init__(self, points: csr_array, metric: Metric, dtype: type = np.float32) -> None:
@@ -43,12 +45,18 @@ class SparseScreen(Screen):
         sample = np.abs(self._unscaled(points[:SAMPLE_SIZE]))
         self.scale = 1 / max(float(np.median(sample)) or 1.0, SMALLEST_UNIT) if len(sample) else 1.0
         values, self.squares = self._coordinates(points)
-        self.used, places = np.unique(points.indices, return_inverse=True)
+        self.used, places = np.unique(self._columns(points), return_inverse=True)
         shape = points.shape[0], len(self.used)
         self.by_column = csr_array((values, places, points.indptr), shape).tocsc()
         self.longest = int(np.diff(points.indptr).max())
         # float64 helps only against rounding, which loosens the bound much or not at all.
         self.tolerable_waste = 0.01 if dtype is np.float32 else 1.0
+
+    def _columns(self, rows: csr_array) -> Array:
+        """Give the coordinate that each stored value belongs to."""
+        if self.metric.norm == 1:
+            return 2 * rows.indices.astype(np.int64) + (rows.data < 0)
+        return rows.indices
 
     def _unscaled(self, rows: csr_array) -> Array:
         if self.metric.norm == 2:
@@ -78,7 +86,7 @@ class SparseScreen(Screen):
 
     def scorer(self, queries: csr_array) -> Scorer:
         values, squares = self._coordinates(queries)
-        columns, line = np.unique(queries.indices, return_inverse=True)
+        columns, line = np.unique(self._columns(queries), return_inverse=True)
         places = np.searchsorted(self.used, columns)
         is_shared = np.append(self.used, -1)[places] == columns
         points = self.by_column[:, places[is_shared]].tocsr()

@@ -63,6 +63,7 @@ def test_cells_equal_brute_force_however_little_they_save(metric, problem, large
             patch.setattr(plan, name, 0)
         patch.setattr(plan, "POINTS_WORTH_CELLS", 40)
         patch.setattr(plan, "POINTS_WORTH_A_LOOKUP", 200)
+        patch.setattr(plan, "VISITS_WORTH_A_LOOKUP", 0)
         patch.setattr(plan, "PAIRS_WORTH_CELLS", {1: 0, 2: 0})
         patch.setattr(plan, "LARGEST_SHARE_VISITED", 2)
         patch.setattr(plan.Tree, "suits", lambda *_: False)
