@@ -15,6 +15,7 @@ from formulations.derive.compiled import CompiledDual, compiled
 from formulations.derive.conic_dual import ConicDual
 from formulations.derive.convexify import convex_form, is_convex
 from formulations.derive.hinges import ALIKE, Hinges, multiple_of
+from formulations.derive.pieces import Pieces
 from formulations.derive.separable import Separable
 from formulations.derive.standard import OF_THE_MATRIX, Standard, no_columns, sparse
 from formulations.derive.substitution import Substitution
@@ -74,6 +75,10 @@ class Forms:
         return Separable.find(self.hinges) if self.hinges else None
 
     @cached_property
+    def pieces(self) -> Pieces | None:
+        return Pieces.find(self.problem)
+
+    @cached_property
     def reads_f(self) -> Array:
         """Marks the rows of ``problem`` that hold decision values of observations."""
         A, marked = self.problem.A, np.zeros(len(self.problem.b), bool)
@@ -90,7 +95,7 @@ class Forms:
         """The forms of a variant of the problem, which is posed to learn why the program fails."""
         variant = copy(self)
         variant.problem = problem
-        for name in ("hinges", "separable", "reads_f"):
+        for name in ("hinges", "separable", "pieces", "reads_f"):
             vars(variant).pop(name, None)
         return variant
 

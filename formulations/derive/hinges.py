@@ -156,12 +156,7 @@ class Hinges:
 
     def usage(self, rows: Array) -> Array:
         """How much of each of these rows a unit of each hinge's slack takes up."""
-        A, position = self.problem.A, np.full(len(self.problem.b), -1)
-        position[rows] = np.arange(len(rows))
-        table = np.zeros((len(rows), len(self.problem.c)))
-        entries = np.flatnonzero(position[A.row] >= 0) if len(rows) else rows
-        table[position[A.row[entries]], A.col[entries]] = A.data[entries]
-        return table[:, self.slack] * self.stretch
+        return self.problem.lines(rows)[:, self.slack] * self.stretch
 
 
 def _is_least_at_zero(problem: Standard, others: Array) -> Array:

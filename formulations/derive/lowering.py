@@ -143,8 +143,19 @@ class Lowering:
 
     def _branches(self, node: cp.Expression) -> list[Affine] | None:
         """The functions whose largest is the node, if it is a maximum or an absolute value."""
+        if node.is_constant():
+            return None
         if isinstance(node, cp.maximum):
-            return [self.value(arg).broadcast(arg.shape, node.shape) for arg in node.args]
+            each = ((arg, self._branches(arg) or [self.value(arg)]) for arg in node.args)
+            return [
+                branch.broadcast(arg.shape, node.shape) for arg, some in each for branch in some
+            ]
+        if isinstance(node, api.AddExpression):
+            bent = [arg for arg in node.args if not arg.is_affine()]
+            if len(bent) == 1 and bent[0].shape == node.shape and (some := self._branches(bent[0])):
+                others = (arg for arg in node.args if arg is not bent[0])
+                rest = [self.value(arg).broadcast(arg.shape, node.shape) for arg in others]
+                return [sum(rest, branch) for branch in some]
         if isinstance(node, cp.abs):
             return [inside := self.value(node.args[0]), inside * -1.0]
         return None
@@ -241,10 +252,10 @@ class Lowering:
     def square(self, node: cp.Expression, weights: Array) -> None:
         """Add a weighted sum of the entries of a quadratic atom to the objective."""
         if isinstance(node, api.HuberAtom):  # The least n² + 2M|s| with n + s = x.
-            outside = Affine.of(self.new(node.size))
-            self.add_squares(self.value(node.args[0]) - outside, weights)
-            prices = 2 * weights * flat(node.M)
-            self._linear += (self._above([outside, outside * -1.0]) * prices).total()
+            zero = Affine(np.zeros(node.size), {})
+            above, below = self._above([zero]), self._above([zero])
+            self.add_squares(self.value(node.args[0]) - above + below, weights)
+            self._linear += ((above + below) * (2 * weights * flat(node.M))).total()
         elif isinstance(node, api.QuadForm):
             self.add_form(self.value(node.args[0]), weights[0] * node.args[1].value)
         else:

@@ -203,6 +203,23 @@ class Standard:
         """Ax, or |A|x."""
         return np.atleast_1d((self.sizes if of_sizes else self.A) @ x)
 
+    def rows_holding(self, columns: Array) -> Array:
+        """Marks the rows that hold any of these columns, given by position or marked."""
+        is_among, marked = np.zeros(len(self.c), bool), np.zeros(len(self.b), bool)
+        is_among[columns] = True
+        marked[self.A.row[is_among[self.A.col]]] = True
+        return marked
+
+    def lines(self, rows: Array) -> Array:
+        """A few rows of A, written out in full."""
+        A, table = self.A, np.zeros((len(rows), len(self.c)))
+        if len(rows):
+            position = np.full(len(self.b), -1)
+            position[rows] = np.arange(len(rows))
+            entries = np.flatnonzero(position[A.row] >= 0)
+            table[position[A.row[entries]], A.col[entries]] = A.data[entries]
+        return table
+
     def curving(self, x: Array) -> Array:
         """Px."""
         return np.atleast_1d(self.P @ x)

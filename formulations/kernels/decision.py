@@ -66,8 +66,7 @@ class Expansion:
     def __call__(self, X: Matrix) -> Array:
         if isinstance(self.kernel, Lookup):  # The rows of X are values of K already.
             return self.b + dense(X[:, self.points[:, 0]] @ self.coefficients)
-        K, a = KernelMatrix(self.kernel, X, self.points), self.coefficients
-        return self.b + (np.transpose([*map(K.times, dense(a).T)]) if a.ndim > 1 else K.times(a))
+        return self.b + KernelMatrix(self.kernel, X, self.points).times(self.coefficients)
 
     def moved(self, shift: float, factor: float) -> Self:
         """(f + shift) × factor."""

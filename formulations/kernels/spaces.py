@@ -88,6 +88,14 @@ class Columns:
     def width(self) -> int:
         return self.X.shape[1]
 
+    @property
+    def rows(self) -> Matrix:
+        """The observations, and then any further points."""
+        if self.others.shape[0] == 1:
+            return self.X
+        parts = self.X, self.others[:-1]
+        return sp.vstack(parts, "csr") if sp.issparse(self.X) else np.vstack(parts)
+
     def scores(self, slope: Array) -> Array:
         if self._last is None or not np.array_equal(self._last[0], slope):
             products = (

@@ -23,11 +23,11 @@ from formulations.core.threads import single_threaded_blas
 from formulations.derive.forms import Forms
 from formulations.errors import FormulationError, NotCertified, TooLarge
 from formulations.kernels.features import Factor, gram, monomial_count
-from formulations.kernels.functions import is_mercer
+from formulations.kernels.functions import Linear, is_mercer
 from formulations.kernels.spaces import Columns, Span
 from formulations.solving.conic.solvers import solver_name
 from formulations.solving.conic.whole import solve_whole
-from formulations.solving.kernel.path import can_decompose, solve_by_decomposition
+from formulations.solving.kernel.path import solve_by_decomposition
 from formulations.solving.linear.merging import can_merge, solve_merged
 from formulations.solving.linear.rotation import can_rotate, solve_rotated
 
@@ -35,6 +35,8 @@ Method = Callable[[], Proposal]
 
 # With more coordinates than this, the dual of the hinge loss is the quicker side.
 WIDE = 300
+# With fewer cells than this, a table is solved whole as quickly as by any other method.
+SMALL_TABLE = 2000
 # A named solver is given a kernel problem whole up to this many rows, and a working set beyond.
 SMALL_DUAL = 400
 # A user's kernel is checked to be positive semidefinite on at most this many rows.
@@ -74,8 +76,11 @@ class Plan:
 
     @property
     def span(self) -> Span:
-        assert self.kernel is not None
-        if "span" not in self._spaces:
+        if "span" in self._spaces:
+            return self._spaces["span"]
+        if self.kernel is None:
+            self._spaces["span"] = Span(Linear(), self.columns.rows)
+        else:
             rows = stacked(self.tables)
             if not is_mercer(self.kernel) and "columns" not in self._spaces:
                 stride = self._spaces["stride"] = -(-rows.shape[0] // CHECKED_ROWS)
@@ -99,16 +104,17 @@ class Plan:
             return
         width = data.p if self.kernel is None else monomial_count(self.kernel, data.p)
         dual_first = job.wants_solver and data.n <= SMALL_DUAL and forms.crossing is not None
+        # A named solver can finish a decomposition, but only that of a large kernel problem pays.
+        may_decompose = not job.wants_solver or (self.kernel is not None and data.n > SMALL_DUAL)
         if dual_first:
             yield lambda: solve_whole(forms, self.columns, as_dual)
-        elif width > WIDE and can_decompose(forms):
-            if self.kernel is not None and not (job.wants_solver and data.n <= SMALL_DUAL):
-                yield lambda: solve_by_decomposition(forms, self.span, job)
-            elif self.kernel is None and not job.wants_solver:
-                yield lambda: solve_by_decomposition(forms, self.columns, job)
+        elif width > WIDE and may_decompose and forms.pieces:
+            yield self._decomposed
         space = self.columns
         if can_merge(forms, space.width):
             yield partial(solve_merged, forms, space, job)
+        elif width <= WIDE and may_decompose and data.n * width > SMALL_TABLE and forms.pieces:
+            yield self._decomposed
         whole = [partial(solve_whole, forms, space, job)]
         if can_rotate(forms, space) and not isinstance(space.features, Factor):
             whole.insert(int(space.width <= 2 * data.n), partial(solve_rotated, forms, space, job))
@@ -119,6 +125,10 @@ class Plan:
             ):  # Beyond that it takes minutes to fail alike.
                 whole.insert(int(not is_quicker), partial(solve_whole, forms, space, as_dual))
         yield from whole
+
+    def _decomposed(self) -> Proposal:
+        space = self.columns if self.kernel is None else self.span
+        return solve_by_decomposition(self.forms, space, self.span, self.job)
 
     def certified(self) -> tuple[Proposal, Certificate, Evaluation]:
         """The first proposal that passes, or else the last error."""

@@ -53,7 +53,7 @@ def test_tiled_products_match_the_matrix(kernel):
     rows, a, some = rng.normal(size=(1100, 3)), rng.normal(size=1100), np.arange(0, 1100, 9)
     K, expected = KernelMatrix(kernel, rows, rows), FORMULAS[kernel](rows, rows)
     assert K.times(a) == close(expected @ a, 1e-8)
-    assert K.times(a, some, np.float32) == close(expected[some] @ a, 1e-2)
+    assert K.product(some, np.arange(1100), a, np.float32) == close(expected[some] @ a, 1e-2)
     assert np.allclose(K.block(some, some), expected[np.ix_(some, some)])
     assert np.allclose(K.diagonal, expected.diagonal())
 

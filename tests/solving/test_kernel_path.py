@@ -17,16 +17,23 @@ from formulations.margins import causes
 from formulations.solve import solved
 from formulations.solving import plan
 from formulations.solving.conic.solvers import installed_solvers
-from formulations.solving.kernel import faces, low_rank
+from formulations.solving.kernel import iterative, low_rank
 from formulations.solving.kernel import path as kernel_path
 
-TILED = {"path.STORED_ROWS": 0, "products.TILE_ENTRIES": 256, "products.TILE_COLUMNS": 16}
-ITERATIVE = TILED | {"faces.SMALL_FACE": 4, "faces.ROWS_PER_STEP": 1, "low_rank.RANK": 8}
+TILED = {"products.STORED_ROWS": 0, "products.TILE_ENTRIES": 256, "products.TILE_COLUMNS": 16}
+GROWING = TILED | {"working_set.FIRST": 6, "decomposition.FIRST": 6}
+MODELLED = GROWING | {"decomposition.FEW": 4, "low_rank.RANK": 8, "low_rank.PART": 16}
+ITERATIVE = MODELLED | {
+    "decomposition.STORED": 8,
+    "iterative.FACTORISED": 4,
+    "iterative.ROWS_PER_STEP": 1,
+}
 THRESHOLDS = {
     "stored": {},
-    "tiled": TILED | {"low_rank.RANK": 8, "low_rank.PART": 16},
-    "triangle": ITERATIVE | {"faces.STRIP": 8, "faces.SHARED_FROM": 16},
-    "nothing held": ITERATIVE | {"faces.MAX_HELD": 0},
+    "growing": GROWING,
+    "modelled": MODELLED,
+    "triangle": ITERATIVE | {"iterative.STRIP": 4},
+    "nothing held": ITERATIVE | {"iterative.MAX_HELD": 0},
 }
 KINDS = ["plain", "duplicated", "heavy-tailed", "offset", "sparse", "unbalanced"]
 seeds = st.integers(0, 2**32 - 1)
@@ -52,12 +59,12 @@ def table(seed, n, p, kind="plain"):
     return changed.get(kind, X), y
 
 
-def decomposed(program, start=None, **settings):
+def decomposed(program, memory=None, **settings):
     """The fast path alone, so that no fallback hides its failure."""
-    job = Job(memory={kernel_path.NAME: start}, **settings)
+    job = Job(memory={} if memory is None else memory, **settings)
 
     def methods(self):
-        yield lambda: kernel_path.solve_by_decomposition(self.forms, self.span, self.job)
+        yield self._decomposed
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(plan.Plan, "methods", methods)
@@ -115,30 +122,29 @@ def test_tiles_equal_the_formulas(seed, kind, digits, radial):
         assert K.diagonal == pytest.approx(plain.diagonal())
         assert (abs(K.block(rows, np.arange(60)) - plain[rows]) <= 1e-9 * size[rows]).all()
         assert (abs(K.times(a) - plain @ a) <= 1e-9 * size @ abs(a)).all()
-        assert (
-            abs(K.times(a, rows, np.float32) - plain[rows] @ a) <= 1e-3 * size[rows] @ abs(a)
-        ).all()
+        single = K.product(rows, np.arange(60), a, np.float32)
+        assert (abs(single - plain[rows] @ a) <= 1e-3 * size[rows] @ abs(a)).all()
+        factors = sp.csr_array(np.eye(3)[np.arange(60) // 20] * a[:, None])
+        assert (abs(K.times(factors) - plain @ factors) <= 1e-9 * size @ abs(factors)).all()
 
 
 def test_far_rows_keep_their_digits():
     X = np.r_[table(0, 100, 2)[0], [[1e7, 1e7], [1e7 + 0.5, 1e7]]]
     K, a = KernelMatrix(fm.Radial(1), X, X), np.ones(102)
-    assert K.far.tolist() == [100, 101]
+    assert K.tiles.far.tolist() == [100, 101]
     assert K.times(a) == pytest.approx(fm.Radial(1)(X, X) @ a, rel=1e-12)
 
 
-def test_triangle_grows(monkeypatch):
-    monkeypatch.setattr(faces, "STRIP", 4)
+def test_the_triangle_multiplies_as_the_whole_matrix_does(monkeypatch):
+    monkeypatch.setattr(iterative, "STRIP", 4)
     X, x = table(0, 30, 3)[0], np.cos(np.arange(30))
-    triangle = faces.Triangle(KernelMatrix(fm.Radial(0.5), X, X))
-    triangle.include(np.arange(0, 30, 3))
-    triangle.include(np.arange(30))
+    triangle = iterative.Triangle(KernelMatrix(fm.Radial(0.5), X, X), np.arange(30))
     assert triangle.times(x) == pytest.approx(fm.Radial(0.5)(X, X) @ x, abs=1e-5)
 
 
 def test_model_is_exact_at_low_rank():
     X, kernel = table(0, 400, 2)[0], fm.Polynomial(2)
-    L = low_rank.LowRank(KernelMatrix(kernel, X, X)).L
+    L = low_rank.LowRank.of(KernelMatrix(kernel, X, X), np.arange(400)).L
     assert L.shape == (400, 6)
     assert np.allclose(L @ L.T, kernel(X, X))
 
@@ -177,7 +183,8 @@ def test_a_named_solver_solves_the_working_set(solver, tuning):
 def test_a_start_does_not_change_the_answer(earlier):
     X, y = table(0, 100, 3)
     first, second = (fm.svm(X, y, kernel=fm.Radial(1), cost=cost) for cost in (earlier, 1))
-    warm = decomposed(second, decomposed(first).alpha)
+    decomposed(first, memory := {})
+    warm = decomposed(second, memory)
     assert warm.alpha == pytest.approx(decomposed(second).alpha, abs=1e-9)
 
 

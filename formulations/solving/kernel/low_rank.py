@@ -1,95 +1,104 @@
 """A low-rank model of a kernel matrix: the first guess at the dual, and the preconditioner."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 
-from formulations.core.inputs import Array
+from formulations.core.inputs import Array, Matrix, dense
 from formulations.core.threads import thread_map
+from formulations.kernels.functions import Linear, squared_norms
 from formulations.kernels.products import KernelMatrix, strips
+from formulations.solving.kernel.matrix import Matrices
+from formulations.solving.kernel.systems import Operator, bordered, inverse_of
 
-# The model spans K(·, z) for at most this many rows z, and holds at most this many entries.
-RANK, MAX_ENTRIES = 320, 2**25
+# The model spans K(·, z) for at most this many rows z.
+RANK = 320
+# On n rows, it takes no more than this many times √n.
+RANK_PER_ROOT = 4
 # Directions in which K is this much smaller than a typical diagonal entry are left out.
 NEGLIGIBLE = 1e-8
 # A model that misses this share of the diagonal is kept in float32, which is twice as quick.
 # Every row is then taken to miss as much, so that rounding stays far below the ridge.
 COARSE = 0.02
 # Products with the factor are shared among threads in parts of this many rows.
-PART = 512
-# If rounding makes a matrix indefinite, its diagonal is raised by these shares in turn.
-JITTERS = (0.0, 1e-12, 1e-9, 1e-6, 1e-3)
-
-Operator = Callable[[Array], Array]
-Solver = Callable[[Array, float], tuple[Array, float]]
+PART = 1024
 
 
-def inverse_of(matrix: Array) -> Operator:
-    """v ↦ matrix⁻¹v for a positive definite matrix, by Cholesky."""
-    diagonal = matrix.diagonal().copy()
-    for jitter in JITTERS:
-        np.fill_diagonal(matrix, diagonal * (1 + jitter))
-        factor, failed = lapack.dpotrf(matrix.T, lower=True, clean=False)
-        if not failed:
-            return lambda v: blas.dtrsv(factor, blas.dtrsv(factor, v, lower=1), lower=1, trans=1)
-    raise np.linalg.LinAlgError("The kernel matrix is not positive semidefinite.")
+def own_rank(K: Matrices) -> float:
+    """The number of columns if the kernel is linear, for those are then an exact model."""
+    return K.A.shape[1] if isinstance(K, KernelMatrix) and type(K.kernel) is Linear else np.inf
 
 
-def bordered(inverse: Operator, size: int) -> Solver:
-    """(wanted, total) ↦ the x and b with Mx + b = wanted and Σx = total, given M's inverse."""
-    response = inverse(np.ones(size))
-
-    def solve(wanted: Array, total: float) -> tuple[Array, float]:
-        x = inverse(wanted)
-        b = (x.sum() - total) / response.sum()
-        return x - b * response, b
-
-    return solve
-
-
+@dataclass(frozen=True, eq=False)
 class LowRank:
-    """K ≈ LLᵀ + diag(rest), by Nyström's method on a fixed sample of rows.
+    """K ≈ LLᵀ + diag(rest), for one problem."""
 
-    As a `System` it is LLᵀ alone; callers add ``rest`` to their ridge.
-    """
+    L: Matrix
+    rest: Array
+    diagonal: Array
 
-    def __init__(self, K: KernelMatrix) -> None:
-        n = len(K.diagonal)
-        sample = np.random.default_rng(0).permutation(n)[: min(RANK, 1 + MAX_ENTRIES // n)]
-        least = NEGLIGIBLE * np.median(K.diagonal)
-        packed, order, rank, _ = lapack.dpstrf(K.block(sample, sample), lower=True, tol=least)
-        self.L = np.zeros((n, 1))
-        if rank:
-            whitening = lapack.dtrtri(np.tril(packed[:rank, :rank]), lower=True)[0].T
-            self.L = K.block(np.arange(n), sample[order[:rank] - 1])
-            parts = [self.L[part] for part in strips(0, n, PART)]
-            thread_map(lambda part: np.copyto(part, part @ whitening), parts)
-        self.rest = np.maximum(K.diagonal - np.einsum("ij,ij->i", self.L, self.L), 0)
-        if np.median(self.rest) > COARSE * np.median(K.diagonal):
-            self.L = self.L.astype(np.float32)
-            self.rest = np.maximum(self.rest, COARSE * K.diagonal)
+    @classmethod
+    def of(cls, K: Matrices, points: Array) -> LowRank:
+        """The model of K on these points by Nyström's method, from a fixed sample of them."""
+        n, diagonal = len(points), K.diagonal[points]
+        if isinstance(K, KernelMatrix) and own_rank(K) <= RANK:
+            return cls(K.A[points], np.zeros(n), diagonal[None])
+        typical = np.median(diagonal)
+        count = min(RANK, int(RANK_PER_ROOT * n**0.5))
+        sample = points[np.random.default_rng(0).permutation(n)[:count]]
+        corner = K.block(sample, sample)
+        packed, order, rank, _ = lapack.dpstrf(corner, lower=True, tol=NEGLIGIBLE * typical)
+        if not rank:
+            return cls(np.zeros((n, 1)), diagonal, diagonal[None])
+        whitening = lapack.dtrtri(np.tril(packed[:rank, :rank]), lower=True)[0].T
+        basis = sample[order[:rank] - 1]
+        probe = points[:: 1 + n // count]
+        missed = K.diagonal[probe] - np.sum((K.block(probe, basis) @ whitening) ** 2, axis=1)
+        is_coarse = np.median(missed) > COARSE * typical
+        dtype = np.float32 if is_coarse else np.float64
+        L = K.block(points, basis, dtype).astype(dtype, copy=False)
+        whitening = whitening.astype(dtype)
+        thread_map(lambda part: np.copyto(L[part], L[part] @ whitening), strips(0, n, PART))
+        rest = diagonal - squared_norms(L)
+        return cls(L, np.maximum(rest, COARSE * diagonal * is_coarse), diagonal[None])
+
+    @cached_property
+    def is_exact(self) -> bool:
+        return not self.rest.any()
+
+    def among(self, rows: Array) -> LowRank:
+        return LowRank(self.L[rows], self.rest[rows], self.diagonal[:, rows])
 
     def times(self, change: Array) -> Array:
-        used, change = np.flatnonzero(change), change.astype(self.L.dtype)
-        few = 4 * len(used) < len(change)
-        return self.L @ (change[used] @ self.L[used] if few else change @ self.L)
+        used, x = np.flatnonzero(change), change[0].astype(self.L.dtype)
+        few = 4 * len(used) < len(x)
+        return self.L @ (x[used] @ self.L[used] if few else x @ self.L) + self.rest * change
 
-    def solver(self, free: Array, ridge: Array) -> Solver:
-        """Woodbury's identity: with S = L/√ridge, (I + SSᵀ)⁻¹ = I - S(I + SᵀS)⁻¹Sᵀ."""
+    def inverse(self, rows: Array, ridge: Array) -> Operator:
+        """(LLᵀ + ridge)⁻¹ on some rows, by Woodbury: (I + SSᵀ)⁻¹ = I - S(I + SᵀS)⁻¹Sᵀ."""
         dtype, rank = self.L.dtype, self.L.shape[1]
-        scale, S = ridge**-0.5, np.empty((len(free), rank), dtype)
+        scale, S = ridge**-0.5, np.empty((len(rows), rank), dtype)
 
         def square(part: slice) -> Array:
-            np.multiply(self.L[free[part]], scale[part, None].astype(dtype), out=S[part])
+            np.multiply(dense(self.L[rows[part]]), scale[part, None].astype(dtype), out=S[part])
             return S[part].T @ S[part]
 
-        inner = inverse_of(sum(thread_map(square, strips(0, len(free), PART)), np.eye(rank)))
+        inner = inverse_of(sum(thread_map(square, strips(0, len(rows), PART)), np.eye(rank)))
 
         def inverse(v: Array) -> Array:
-            return scale * (scale * v - S @ inner((scale * v).astype(dtype) @ S).astype(dtype))
+            weights = inner(np.array([u @ S for u in (scale * v).astype(dtype)])).astype(dtype)
+            return scale * (scale * v - [S @ u for u in weights])
 
-        return bordered(inverse, len(free))
+        return inverse
 
-    def solve(self, free: Array, ridge: Array, wanted: Array, total: float) -> tuple[Array, float]:
-        return self.solver(free, ridge)(wanted, total)
+    def solve(
+        self, free: Array, ridge: Array, wanted: Array, pushes: Array, give: Array, lack: Array
+    ) -> tuple[Array, Array]:
+        rows, solved = np.flatnonzero(free), np.zeros((1, 1 + pushes.shape[1], free.shape[1]))
+        inverse = self.inverse(rows, ridge[0, rows] + self.rest[rows])
+        solved[0][:, rows] = inverse(np.r_[wanted[:, rows], pushes[0][:, rows]])
+        return bordered(solved, pushes, give, lack)

@@ -1,33 +1,28 @@
-"""The fast path through the dual, for kernels and for linear programs with many columns."""
+"""The fast path through the dual: for kernels, wide tables, and any loss that is made of pieces."""
 
 from dataclasses import replace
 
 import numpy as np
-import scipy.sparse as sp
 
+from formulations.certificate.judge import unit_of
 from formulations.certificate.results import Proposal
 from formulations.core.inputs import Array
-from formulations.core.limits import Abandoned, Job, require_room
+from formulations.core.limits import Abandoned, Job
 from formulations.core.threads import single_threaded_blas
-from formulations.derive.cones import Cones
-from formulations.derive.conic_dual import ConicDual
 from formulations.derive.forms import Forms
-from formulations.derive.standard import Standard
 from formulations.errors import NotCertified
-from formulations.kernels.features import pivoted_cholesky
-from formulations.kernels.functions import Linear
-from formulations.kernels.products import KernelMatrix
-from formulations.kernels.spaces import Columns, Space, Span
-from formulations.solving.completion import NO_SLACK, completed
-from formulations.solving.conic.attempts import Units, optimise
-from formulations.solving.conic.conditioning import Frame
-from formulations.solving.cost_search import cost_for_budget
-from formulations.solving.kernel.decomposition import Decomposition
-from formulations.solving.kernel.examples import Examples
+from formulations.kernels.spaces import Space, Span, column_units
+from formulations.solving.completion import with_bound_multipliers
+from formulations.solving.conic.whole import flat_intercept
+from formulations.solving.kernel.box import Point
+from formulations.solving.kernel.copies import Copies
+from formulations.solving.kernel.decomposition import SWAMPED, Optimum, decompose
+from formulations.solving.kernel.handover import on_working_set
+from formulations.solving.kernel.middle import with_middle_shared
+from formulations.solving.kernel.posing import Posed
+from formulations.solving.kernel.totals import prices_for
 
 NAME = "DECOMPOSITION"
-# The total slack is matched to a budget to this relative error.
-BUDGET_TOLERANCE = 1e-10
 # A hard margin is sought at these multiples of 1/variance; beyond them rounding swamps the margin.
 HARD_MARGIN_COSTS = (1e2, 1e5, 1e8, 1e10)
 # Solves are slow from this multiple on, so the search then asks whether the budget is in reach.
@@ -36,151 +31,151 @@ HIGH_COST = 1e4
 SPEEDUP = 3
 # It gives up if this many margins too much would be left. A few close rows can give way at once.
 MANY_ROWS = 20
-# Up to this many rows, K takes 8 MB at most and is computed once.
-STORED_ROWS = 1000
-# A named solver gets the rows on the margin and at least this many of the nearest others.
-NEIGHBOURS = 50
 
-
-def can_decompose(forms: Forms) -> bool:
-    """Whether the problem is ½κ‖w‖² and hinges of one kind, beside any rows that may be idle."""
-    separable, problem = forms.separable, forms.problem
-    if separable is None or not separable.level or not problem.ridge or problem.discrete.size:
-        return False
-    hinges, others = separable.hinges, separable.columns.copy()
-    others[problem.slope] = False
-    lower, upper = (bounds.value[others] for bounds in problem.bounds)
-    costs = problem.c[others]
-    rests_at_zero = (costs == 0) | np.where(costs > 0, lower == 0, upper == 0)
-    return bool(
-        min(separable.sides) > 0
-        and (hinges.is_one_each or (hinges.each(forms.data.y) == hinges.sign).all())
-        and np.isin(problem.P.row, problem.slope).all()
-        and not (problem.c[problem.slope].any() or problem.c[: problem.scores].any())
-        and rests_at_zero.all()
-        and (separable.is_priced or separable.budgets or not hinges.is_soft.any())
-    )
+NO_HARD_MARGIN = "No cost within reach leaves every row outside the margin."
 
 
 @single_threaded_blas()
-def solve_by_decomposition(forms: Forms, space: Space, job: Job) -> Proposal:
-    """The optimum of the hinges and their price or budget. Any other row is taken to be idle."""
-    separable, problem = forms.separable, forms.problem
-    assert separable is not None and separable.level is not None
-    hinges, level = separable.hinges, separable.level
-    span = space if isinstance(space, Span) else Span(Linear(), space.X)
-
-    # Copies of an observation act as one, with their total weight. Left apart, they would multiply
-    # the work and make its linear systems singular.
-    row = span.group[hinges.observation]
-    keys, example = np.unique(2 * row + (hinges.sign > 0), return_inverse=True)
-    K, rows, scale = span.K, keys // 2, separable.weights.mean()
-    if not np.array_equal(rows, np.arange(len(span.first))):
-        K = KernelMatrix(K.kernel, *[K.A[rows]] * 2)
-    examples = Examples(2.0 * (keys % 2) - 1, np.bincount(example, separable.weights / scale))
-    if examples.n <= STORED_ROWS and not K.is_stored:
-        K.store()
-
-    def merged(a: Array) -> Array:
-        return np.bincount(rows, level * a, len(span.first))
-
-    def fresh(a: Array) -> Array:
-        """Ka by the span's own product, which the certificate then need not repeat."""
-        return span.K.remembered_times(merged(a))[rows] / level
-
-    to_multiplier = problem.ridge * level
-    with job.traced(NAME, examples.n, 2 * examples.n + 1) as step:
-        start = job.memory[NAME] if np.shape(job.memory.get(NAME, ())) == keys.shape else None
-        method = Decomposition(K, examples, fresh, job, start)
-        budget = separable.budget / scale / level
-        if separable.is_priced:
-            method.at_cost(scale / to_multiplier)
-        binds = not separable.is_priced or (budget < np.inf and _total_slack(method) > budget)
-        if binds:
-            _meet_budget(method, budget)
-        step.error = method.violation
-    alpha, intercept, name = method.alpha, method.intercept, NAME
-    job.memory[NAME] = alpha
+def solve_by_decomposition(forms: Forms, space: Space, span: Span, job: Job) -> Proposal:
+    """The optimum of the pieces and their totals. ``span`` holds the kernel of the ``space``."""
+    search = _Search(forms, space, span, job)
+    pieces = search.pieces
+    with job.traced(NAME, len(pieces.row), len(pieces.shared) + len(pieces.totals)) as step:
+        if pieces.totals.size:
+            search.meet_totals()
+        elif not pieces.private.column.size and len(pieces.row) >= forms.data.n:
+            search.find_hard_margin()
+        else:
+            search.solve(np.zeros(0))
+        step.error = search.error
     if job.wants_solver:
-        alpha, name = _on_working_set(method, job)
-        intercept = examples.best_intercept(fresh(alpha * examples.y), examples.majority)
-
-    x, origin, z = *np.zeros((2, len(problem.c))), np.zeros(len(problem.b))
-    origin[problem.intercept] = level * examples.majority
-    x[problem.intercept] = level * intercept
-    totals = np.where(examples.weights > 0, examples.weights, 1)[example] * scale
-    z[hinges.row] = to_multiplier * alpha[example] * (separable.weights / totals) / hinges.scale
-    if binds and separable.budgets:
-        cap = min(separable.budgets, key=separable.budgets.__getitem__)
-        usage = separable.usage[np.searchsorted(separable.totals, cap)].sum()
-        cost = method.cost if budget else examples.least_cost(alpha)
-        z[cap] = (to_multiplier * cost * len(example) - hinges.price.sum()) / usage
-    slope = merged(alpha * examples.y)[:, None]
-    if isinstance(space, Columns):
-        slope = (slope[:, 0] @ span.K.A)[:, None]
-    return completed(hinges, Proposal(x, z, name, origin, space=space, slope=slope))
+        search.adopt(*on_working_set(search.posed.K, search.dual, search.at, job))
+    point, z = search.proposal, search.proposal.z.copy()
+    z[pieces.totals] = search.prices * search.signs
+    return with_bound_multipliers(forms.problem, replace(point, z=z), point.values)
 
 
-def _total_slack(method: Decomposition) -> float:
-    shortfall = 1 - method.data.y * method.decisions
-    return float(method.data.weights @ (shortfall * (shortfall > NO_SLACK) * method.capped))
+class _Search:
+    """Solves at one price for each total after another, and keeps the last answer.
+
+    ``usage`` holds the totals' rows, with the ``signs`` that turn an equation into a cap.
+    """
+
+    def __init__(self, forms: Forms, space: Space, span: Span, job: Job) -> None:
+        assert forms.pieces is not None
+        self.pieces, self.problem, self.job = forms.pieces, forms.problem, job
+        span.K.store_if_small()
+        self.posed = Posed(self.pieces, space, span, origin_of(forms), margin_unit(forms))
+        usage = self.problem.lines(self.pieces.totals)
+        is_turned = (self.pieces.totals < self.problem.cones.zero) & (usage.max(axis=1) <= 0)
+        self.signs = np.where(is_turned, -1, 1)
+        self.usage = usage * self.signs[:, None]
+        self._tried = 0.0, 0.0
+
+    def solve(self, prices: Array, cap: float = np.inf) -> None:
+        """Solve at these prices, with no coefficient larger than the cap."""
+        self.c, self.prices = self.problem.c + prices @ self.usage, prices.copy()
+        dual = self.posed.dual(self.c)
+        if cap < np.inf:
+            dual = replace(dual, lower=dual.lower.clip(-cap), upper=dual.upper.clip(max=cap))
+        self.copies = Copies(dual)
+        self.dual = self.copies.merged
+        at = decompose(self.posed.K, self.dual, self.job, self.job.memory.get(NAME))
+        self.error = max(float(self.dual.violations(at).max()), 0.0)
+        if not self.error <= SWAMPED * self.dual.units(at)[0]:
+            raise NotCertified(f"The decomposition stopped at a violation of {self.error:.1e}.")
+        self.job.memory[NAME] = Optimum(self.dual, at)
+        self.adopt(at, NAME)
+
+    def adopt(self, at: Point, method: str) -> None:
+        self.at = at = with_middle_shared(self.dual, at)
+        by_point = np.bincount(self.dual.point[0], at.a[0], len(self.posed.K.diagonal))
+        a = self.copies.spread(at.a[0])
+        self.proposal = self.posed.proposal(self.c, a, at.shared[0], by_point, method)
+
+    def find_hard_margin(self) -> None:
+        """Cap the coefficients of the hard rows, and raise the cap until none reaches it."""
+        natural = self._natural_coefficient()
+        for factor in HARD_MARGIN_COSTS:
+            self.solve(np.zeros(0), natural * factor)
+            is_capped = (self.at.a != 0) & ~self.dual.is_free(self.at.a)
+            if not (is_capped := is_capped & (self.dual.lower < self.dual.upper)).any():
+                return
+            self._require_reach(factor, np.abs(self.dual.gradient(self.at)[is_capped]).sum())
+        raise NotCertified(NO_HARD_MARGIN)
+
+    def meet_totals(self) -> None:
+        """Find the prices at which no total exceeds its cap."""
+        problem, usage, (piece, column, push) = self.problem, self.usage, self.pieces.private
+        resting = np.zeros(len(problem.c))
+        resting[column] = self.pieces.resting(problem.c + usage.sum(axis=0))[0]
+        caps = self.signs * problem.b[self.pieces.totals] - usage @ resting
+        # What a total gains if a typical row falls short by 1, and a price of about natural size.
+        gains = np.abs(usage[:, column] * self.posed.factor[piece] / push)
+        gain = gains.sum(axis=1) / np.maximum(np.count_nonzero(gains, axis=1), 1)
+        natural = problem.ridge * self._natural_coefficient() / np.where(gain, gain, 1)
+        prices, widest = np.zeros(len(caps)), int(np.count_nonzero(usage, axis=1).argmax())
+        is_priced = problem.c[column].any() or problem.curvature[column].any()
+        if not is_priced:
+            prices[widest] = self.job.memory.get("price", natural[widest])
+
+        def used_at(prices: Array) -> Array:
+            self.solve(prices)
+            used = usage @ (self.proposal.values - resting)
+            excess = (used - caps)[widest] / (gain[widest] or 1)
+            self._require_reach(prices[widest] / natural[widest], excess)
+            return used
+
+        if (is_hard := caps <= 0).any():  # Any price that leaves no slack will do.
+            for factor in HARD_MARGIN_COSTS:
+                prices[is_hard] = natural[is_hard] * factor
+                if not used_at(prices)[is_hard].any():
+                    return self._lower_the_price() if len(caps) == 1 else None
+            raise NotCertified(NO_HARD_MARGIN)
+        given = np.abs(usage) @ np.abs(problem.c) / (usage**2).sum(axis=1)
+        prices = prices_for(used_at, caps, prices, np.where(given, given, natural * is_priced))
+        if not np.array_equal(prices, self.prices):
+            self.solve(prices)
+        self.job.memory["price"] = prices[widest] or natural[widest]
+        return None
+
+    def _natural_coefficient(self) -> float:
+        """The size of a coefficient that moves f by about one margin."""
+        K = self.posed.span.K
+        sample = np.arange(0, len(K.diagonal), 1 + len(K.diagonal) // 100)
+        block = K.block(sample, sample)
+        variance = block.diagonal().mean() - block.mean()  # Of the rows, in the kernel's space.
+        return (self.posed.unit or 1) / (max(variance, 1e-8 * K.diagonal.mean()) or 1)
+
+    def _lower_the_price(self) -> None:
+        """Take the least price of the only total at which the multipliers stay in their boxes."""
+        gradient, usage = self.problem.c + self.problem.adjoint(self.proposal.z), self.usage[0]
+        used = np.intersect1d(np.flatnonzero(usage), self.pieces.private.column)
+        self.prices = np.clip(np.max(-gradient[used] / usage[used]), 0, self.prices)
+
+    def _require_reach(self, cost: float, excess: float) -> None:
+        """Give up if slack falls too slowly with the cost to meet its cap."""
+        excess /= self.posed.unit or 1
+        (lower, earlier), self._tried = self._tried, (cost, excess)
+        if not lower or cost < max(HIGH_COST, 2 * lower):
+            return
+        fall = (earlier - excess) * np.log(HARD_MARGIN_COSTS[-1] / cost) / np.log(cost / lower)
+        if excess - SPEEDUP * fall > MANY_ROWS:
+            refusal = Abandoned if self.posed.span.K.whole is None else NotCertified
+            raise refusal(f"Even at a very high cost, the slack is {excess:.4g} margins too much.")
 
 
-def _meet_budget(method: Decomposition, budget: float) -> None:
-    """Leave the method at the cost whose total slack is the budget."""
-
-    sample, tried = np.arange(0, method.data.n, 1 + method.data.n // 100), []
-    block = method.K.block(sample, sample)
-    variance = block.diagonal().mean() - block.mean()  # Of the rows, in the kernel's space.
-    unit = 1 / (max(variance, 1e-8 * method.K.diagonal.mean()) or 1)
-
-    def slack_at(cost: float) -> float:
-        method.at_cost(cost)
-        total = _total_slack(method)
-        tried.append((cost / unit, (total - budget) / method.data.weights.mean()))
-        if len(tried) > 1 and _is_out_of_reach(*tried[-2:]):
-            refusal = NotCertified if method.K.is_stored else Abandoned
-            raise refusal(f"Even at a cost of {cost:.0e} the total slack is {total:.4g}.")
-        return total
-
-    first = method.cost or unit
-    if budget == 0:  # Any cost that leaves no slack gives the hard margin.
-        if all(slack_at(first * factor) for factor in HARD_MARGIN_COSTS):
-            raise NotCertified("No cost within reach leaves every row outside the margin.")
-        return
-    cost = cost_for_budget(slack_at, budget, first, BUDGET_TOLERANCE)
-    if cost != method.cost:
-        method.at_cost(cost)
+def origin_of(forms: Forms) -> Array:
+    """A constant f near the optimum's. Posing the dual about it keeps the digits of the scores."""
+    origin, data = np.zeros(len(forms.problem.c)), forms.data
+    if data.target.kind == "number":
+        origin[forms.problem.intercept] = column_units(data.y[:, None], data.weights)[0]
+    else:
+        origin[forms.problem.intercept] = flat_intercept(forms)
+    return origin
 
 
-def _is_out_of_reach(before: tuple[float, float], now: tuple[float, float]) -> bool:
-    """Whether slack, as (cost, excess over the budget), falls too slowly to meet the budget."""
-    (lower, earlier), (cost, excess) = before, now
-    if cost < max(HIGH_COST, 2 * lower):
-        return False
-    fall = (earlier - excess) * np.log(HARD_MARGIN_COSTS[-1] / cost) / np.log(cost / lower)
-    return excess - SPEEDUP * fall > MANY_ROWS
-
-
-def _on_working_set(method: Decomposition, job: Job) -> tuple[Array, str]:
-    """α from the job's solver, and what found it. Rows clear of the margin keep their α."""
-    data, alpha = method.data, method.alpha
-    caps = method.cost * data.weights
-    free = (alpha > 0) & (alpha < caps)
-    distance = np.where(free, -1, np.abs(1 - data.y * method.decisions))
-    live = np.flatnonzero(caps)
-    rows = live[np.argsort(distance[live])[: free.sum() + NEIGHBOURS]]
-    require_room(len(rows) ** 2, f"The working set of {len(rows):,} rows")
-    alpha[rows], y = 0, data.y[rows]
-    # The variables are the move of w in a factor of these rows' K, the intercept, and the slack.
-    L, unit = pivoted_cholesky(method.K.block(rows, rows))[0], sp.eye_array(len(rows))
-    L[np.abs(L) < np.finfo(float).eps * L.max(initial=0)] = 0
-    A = -sp.block_array([[y[:, None] * L, y[:, None], unit], [None, None, unit]], format="coo")
-    b = np.r_[y * method.K.times(alpha * data.y, rows) - 1, np.zeros(len(rows))]
-    c = np.r_[np.zeros(L.shape[1]), -alpha @ data.y, caps[rows]]
-    primal = Standard(sp.coo_array((len(c),) * 2), c, A, b, Cones(0, len(b)))
-    problem = ConicDual(primal.minimising(c, squares=np.arange(L.shape[1])), np.inf).problem
-    units = Units(Frame(np.minimum(caps[rows], method.alpha.max())), np.arange(len(rows)))
-    point = optimise(problem, units, replace(job, observations=len(rows)))
-    alpha[rows] = np.clip(point.values, 0, caps[rows])
-    return alpha, point.method
+def margin_unit(forms: Forms) -> float:
+    """The size of a margin, or zero if the rows leave that to a variable."""
+    assert forms.pieces is not None
+    return unit_of(forms) if forms.problem.b[forms.pieces.row].any() else 0.0

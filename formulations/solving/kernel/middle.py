@@ -1,0 +1,49 @@
+"""One intercept where many are optimal: the middle of their range, as libsvm has it."""
+
+import numpy as np
+import scipy.linalg
+
+from formulations.core.inputs import Array
+from formulations.derive.standard import snapped
+from formulations.solving.kernel.box import BALANCED, BoxDual, Point, weighted
+
+
+def with_middle_shared(dual: BoxDual, at: Point) -> Point:
+    """The optimum with its shared variables in the middle of their optimal range.
+
+    With several, the coefficients fall into kinds by how those push them, as the two classes of
+    the ν classifier do, and each kind's threshold goes to its own middle.
+    """
+    count = dual.total.shape[1]
+    if dual.curvature.any() or not count:
+        return at
+    moves = np.ones((1, 1))
+    if count > 1:
+        is_loss = np.isfinite(dual.upper - dual.lower)  # A bound on a variable is no kind.
+        kinds = scipy.linalg.qr(dual.pushes[0] * is_loss, mode="r", pivoting=True)[1][:count]
+        moves = np.linalg.pinv(dual.pushes[0][:, kinds])
+    rounding = BALANCED * np.abs(at.a).sum(axis=1, keepdims=True)
+    can_rise, can_fall = at.a < dual.upper - rounding, at.a > dual.lower + rounding
+    coarse = dual.target - dual.softness * at.a
+    for move in moves:
+        rates = snapped(move @ dual.pushes, np.sqrt(BALANCED))
+        fine = -at.scores - weighted(at.shared, dual.pushes)
+        low, high = (
+            _largest(coarse, fine, each * np.where(each > 0, can_rise, can_fall))
+            for each in (rates, -rates)
+        )
+        has_ends = np.isfinite(low[1] + high[1])
+        step = (np.where(has_ends, low, 0) - np.where(has_ends, high, 0)).sum(axis=0) / 2
+        at = at._replace(shared=at.shared + step[:, None] * move)
+    return at
+
+
+def _largest(coarse: Array, fine: Array, rates: Array) -> Array:
+    """The largest (coarse + fine)/rate where the rate is not zero, as a coarse and a fine part.
+
+    They stay apart because their sum would lose the digits of very small scores.
+    """
+    divisors = np.where(rates, rates, 1)
+    coarse, fine = coarse / divisors, np.where(rates, fine / divisors, -np.inf)
+    near = np.take_along_axis(coarse, (coarse + fine).argmax(axis=1, keepdims=True), axis=1)
+    return np.array([near[:, 0], (coarse - near + fine).max(axis=1)])
