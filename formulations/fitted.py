@@ -60,6 +60,11 @@ class Fitted(Generic[S]):
         return _given(self._quantities.M)
 
     @property
+    def tube(self) -> float:
+        """How far a regressor's f may lie from y, on either side, before a row needs slack."""
+        return _given(self._quantities.tube)
+
+    @property
     def _to_distance(self) -> float:
         """The factor from f to the book's units."""
         if self.program.data.target.kind != "two classes":

@@ -88,7 +88,7 @@ class Tabulated(Fitted[S]):
         return residuals(self._point, self._x, self._z)
 
     def summary(self) -> pd.Series:
-        """Budget, cost, M, the counts of support vectors and errors, objective, b, and w."""
+        """Budget, cost, M or tube, the counts of support vectors and errors, objective, b and w."""
         return pd.Series(self.figures(), dtype=float)
 
     def figures(self) -> dict[str, float]:
@@ -98,6 +98,7 @@ class Tabulated(Fitted[S]):
             budget=lambda: self.budget,
             cost=lambda: self.cost,
             M=lambda: self.M,
+            tube=lambda: self.tube,
             support=lambda: len(self.support),
             errors=lambda: self.errors,
             objective=lambda: self.objective,

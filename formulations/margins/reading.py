@@ -24,6 +24,7 @@ from formulations.kernels.decision import Decision
 from formulations.margins.intercept import intercept_shift
 from formulations.margins.level import FLAT, Level, margin_level, margin_tolerance
 from formulations.margins.support import on_own_rows
+from formulations.margins.tube import half_width
 from formulations.solving.completion import NO_SLACK
 
 # A multiplier below this share of the largest is a solver's stand-in for zero.
@@ -45,6 +46,7 @@ class Quantities:
     alpha: Array | NotApplicable
     support: Array | NotApplicable
     cost: float | NotApplicable
+    tube: float | NotApplicable
 
 
 class Reading:
@@ -150,6 +152,16 @@ class Reading:
     def eps(self) -> Array:
         shortfall = self.edge - self.data.y * self.f
         return np.where(shortfall > NO_SLACK, shortfall, 0.0)
+
+    @property
+    def tube(self) -> float:
+        if self.data.target.kind != "number":
+            raise NotApplicable("Only a regressor has a tube.")
+        if (width := half_width(self.forms, self.x, self._shift)) is None:
+            if self.forms.crossing:
+                raise self._refusal("The rows of this dual show no tube, though its primal's may")
+            raise self._refusal("The rows give f no one free band about y, so there is no tube")
+        return width
 
     # The multipliers
 

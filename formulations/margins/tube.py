@@ -1,0 +1,81 @@
+"""The tube of a regressor: how far f may lie from y before an observation needs slack."""
+
+import numpy as np
+
+from formulations.core.inputs import Array
+from formulations.derive.forms import Forms
+from formulations.derive.standard import ROUNDING, Standard
+from formulations.margins.declared import SAME_LEVEL
+from formulations.margins.owners import NOBODY, common_columns, row_owners
+
+
+def half_width(forms: Forms, x: Array, shift: float) -> float | None:
+    """t, if without slack the rows hold every f between y - t and y + t at the optimum x.
+
+    ``shift`` is what the program's intercept has beyond that of the standard form.
+    """
+    if (edges := _edges(forms, x)) is None:
+        return None
+    live = forms.data.weights > 0
+    y, lower, upper = (values[live] for values in (forms.data.y, *edges))
+    reaches = np.concatenate([y - (lower + shift), (upper + shift) - y])
+    if not np.isfinite(reaches).all():
+        return None
+    width = float(np.median(reaches))
+    rounding = ROUNDING * (np.abs(y).max() + abs(width))
+    if max(np.ptp(reaches), -width) > SAME_LEVEL * np.ptp(y) + 4 * rounding:
+        return None
+    # The rows hold y ± t, so the digits of t below the rounding of y are noise.
+    return round(width, -int(np.ceil(np.log10(rounding)))) if width > rounding else 0.0
+
+
+def _edges(forms: Forms, x: Array) -> tuple[Array, Array] | None:
+    """The least and the largest f that each observation's own rows allow without slack.
+
+    Where there is slack, hard rows such as f ≥ 0 are further conditions, and are left out.
+    """
+    problem, data, A = forms.problem, forms.data, forms.problem.A
+    owner = row_owners(problem, data.n)
+    is_own = (owner != NOBODY) & (data.weights[owner] > 0)
+    if is_own[: problem.cones.zero].any() or is_own[problem.cones.linear :].any():
+        return None  # Another loss, such as a square, prices every miss.
+    is_slack = np.zeros(len(x), bool)
+    is_slack[A.col[is_own[A.row]]] = True
+    is_slack[: problem.scores] = is_slack[common_columns(problem, owner)] = False
+    is_slack[problem.slope] = is_slack[problem.intercept] = False
+    entries = np.flatnonzero(is_own[A.row] & is_slack[A.col])
+    rest = _resting(problem, is_slack, entries, int(np.count_nonzero(data.weights)))
+    if not np.isfinite(rest).all():
+        return None
+    x = x.copy()
+    x[: problem.scores], x[problem.intercept], x[A.col[entries]] = 0, 0, rest
+
+    is_edge = problem.rows_holding(is_slack) & is_own if entries.size else is_own
+    scored = np.flatnonzero(is_edge[A.row] & (A.col < data.n))
+    observation, factor = A.col[scored], A.data[scored]
+    edge = (problem.b - problem.times(x))[A.row[scored]] / factor
+    lower, upper = np.full(data.n, -np.inf), np.full(data.n, np.inf)
+    np.maximum.at(lower, observation[factor < 0], edge[factor < 0])
+    np.minimum.at(upper, observation[factor > 0], edge[factor > 0])
+    return lower, upper
+
+
+def _resting(problem: Standard, is_slack: Array, entries: Array, observations: int) -> Array:
+    """For these entries of A, the value at which the slack costs least, or NaN if it is free.
+
+    Slack is paid for by a price, a square, a norm, or a budget on that of all the observations.
+    """
+    A, cones = problem.A, problem.cones
+    column, push, row = A.col[entries], A.data[entries], np.arange(len(problem.b))
+    is_norm = (row >= cones.linear) & (row < cones.linear + sum(cones.soc)) & (problem.b == 0)
+    is_budget = np.bincount(A.row, is_slack[A.col], len(row)) >= observations
+    in_norm, in_budget = (
+        np.bincount(A.col, rows[A.row], len(is_slack))[column] > 0 for rows in (is_norm, is_budget)
+    )
+    cost, curvature = problem.c[column], problem.curvature[column]
+    cheapest = np.select(
+        [curvature > 0, (cost * push < 0) | in_budget, in_norm],
+        [-cost / np.where(curvature > 0, curvature, 1), push * np.inf, 0.0],
+        np.nan,
+    )
+    return np.clip(cheapest, *(bounds.value[column] for bounds in problem.bounds))
