@@ -5,6 +5,7 @@ import re
 import cvxpy as cp
 import numpy as np
 import pytest
+from sklearn.svm import NuSVC
 
 import formulations as fm
 from formulations import edits
@@ -88,3 +89,15 @@ def test_a_detector_that_would_accept_everything_is_refused(side):
 def test_a_path_over_nu_marks_the_refused_steps():
     table = fm.path(fm.nu_svc(X, Y, nu=0.5), over={"nu": [0.2, 0.5, 0.9]})
     assert table.M.isna().tolist() == [True, False, True]
+
+
+@pytest.mark.parametrize("solver", ["OSQP", "SCS"])
+@pytest.mark.parametrize("gamma", [0.01, 0.1])
+def test_a_narrow_margin_takes_a_first_order_solver_one_run(solver, gamma):
+    random = np.random.default_rng(0)
+    rows, new = random.normal(size=(80, 5)), random.normal(size=(9, 5))
+    labels = np.sign(rows[:, 0] + random.normal(size=80))
+    solution = fm.nu_svc(rows, labels, nu=0.6, kernel=fm.Radial(gamma)).solve(solver)
+    assert solution.trace["method"].tolist() == [solver, "POLISH"]
+    expected = NuSVC(nu=0.6, gamma=gamma, tol=1e-10).fit(rows, labels).decision_function(new)
+    assert solution.decision_function(new) == pytest.approx(expected, abs=1e-3)

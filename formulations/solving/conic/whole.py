@@ -74,6 +74,25 @@ def flatness(forms: Forms, spread: Array) -> float:
     return separable.flat_slack / ridge * (spread.max() / separable.level) ** 2 if ridge else 1.0
 
 
+def margin_and_length(forms: Forms, spread: Array) -> tuple[float, float]:
+    """A natural size for f, and the most that ‖w‖ can be with a margin of that size.
+
+    Where the margin is a variable, as in a ν classifier, no row sets its size. But w = Σ αᵢyᵢxᵢ/κ
+    with each α up to its price, so an observation adds up to price·‖x‖²/κ to its own f.
+    """
+    unit, separable, ridge = unit_of(forms), forms.separable, forms.problem.ridge
+    if not (separable and separable.is_priced and ridge):
+        return unit, np.inf
+    hinges = separable.hinges
+    if forms.data.target.kind == "two classes" and not hinges.level.any():
+        unit = float(hinges.price.mean() * (spread @ spread) / ridge) or unit
+        # κ‖w‖² = Σ αᵢyᵢf(xᵢ), and y·f is at most the margin wherever α is not zero.
+        return unit, np.sqrt(hinges.price.sum() * unit / ridge)
+    if separable.level and separable.flat_slack:  # ½κ‖w‖² is at most the objective at w = 0.
+        return unit, np.sqrt(2 * separable.flat_slack / ridge)
+    return unit, np.inf
+
+
 def natural_units(
     forms: Forms, problem: Standard, slack: Array, stretch: Array, flat_slack: Array
 ) -> Units:
@@ -82,14 +101,10 @@ def natural_units(
     ``slack`` holds the columns of slack, which are ``stretch`` times the shortfalls, and
     ``flat_slack`` those shortfalls under the `flat_intercept`.
     """
-    unit, separable, ridge = unit_of(forms), forms.separable, forms.problem.ridge
+    unit, longest = margin_and_length(forms, problem.spread)
     scale, origin, data = np.full(len(problem.c), np.nan), None, forms.data
-    scale[problem.slope], scale[problem.intercept] = unit / problem.spread, unit
-    scale[slack] = unit * np.abs(stretch)
-    if separable and separable.level and separable.is_priced and ridge and separable.flat_slack:
-        # ½κ‖w‖² is at most the objective at w = 0.
-        longest = np.sqrt(2 * separable.flat_slack / ridge)
-        scale[problem.slope] = np.minimum(scale[problem.slope], longest)
+    scale[problem.slope] = np.minimum(unit / problem.spread, longest)
+    scale[problem.intercept], scale[slack] = unit, unit * np.abs(stretch)
     has_level = data.target.kind == "number" and problem.intercept.size
     if has_level and (centre := column_units(data.y[:, None], data.weights)[0][0]):
         origin = np.zeros(len(scale))
