@@ -4,15 +4,23 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from traceback import clear_frames
 from typing import Any
 
 from tqdm import tqdm
 
 from formulations.errors import NotCertified, TooLarge
 
-# The most matrix entries that are handed to a solver at once, and the memory that each takes.
+# The most matrix entries that are handed to a solver at once.
 MAX_ENTRIES = 25_000_000
-BYTES_PER_ENTRY = 200
+# The most resident memory that an entry was measured to take, through Clarabel and the polish.
+BYTES_PER_ENTRY = 300
+# What helps a program that is too large.
+SMALLER = (
+    "Use fewer rows, or a program with a fast path. With presolve=True, those have either ½‖w‖² "
+    "and a piecewise linear or quadratic loss of one f, such as a hinge, a tube or squares; or a "
+    "linear f, the hinge loss and a few other rows."
+)
 # Seconds that a solve may take if the user sets no limit.
 DEFAULT_TIME_LIMIT = 600.0
 
@@ -25,14 +33,30 @@ class Abandoned(NotCertified):
     """Other methods would fail too, so the cause is sought at once."""
 
 
+class OutOfMemory(TooLarge, MemoryError):
+    """The process was refused memory that the solve needs."""
+
+
+@contextmanager
+def reporting_memory() -> Iterator[None]:
+    """Turn a failed allocation into an error that says what helps."""
+    try:
+        yield
+    except MemoryError as error:
+        clear_frames(error.__traceback__)  # They hold the arrays that filled the memory.
+        raise OutOfMemory(
+            "The solve ran out of memory. A program that a solver is given whole takes up to "
+            f"{BYTES_PER_ENTRY} bytes for each entry of X, or of the kernel matrix. {SMALLER}"
+        ) from None
+
+
 def require_room(entries: int, what: str) -> None:
     """Refuse, before building it, a matrix that is too large to give to a solver."""
     if entries > MAX_ENTRIES:
         raise TooLarge(
-            f"{what} has {entries:,} entries, which would take about "
+            f"{what} has {entries:,} entries, which would take up to "
             f"{entries * BYTES_PER_ENTRY / 1e9:,.0f} GB in a solver; the limit is {MAX_ENTRIES:,}. "
-            "Use fewer rows, or a program with a fast path: with presolve=True, one with the hinge "
-            "loss and no other rows, or a linear one that also has a few rows on the whole."
+            + SMALLER
         )
 
 

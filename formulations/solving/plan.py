@@ -17,7 +17,7 @@ from formulations.certificate.evaluation import Evaluation
 from formulations.certificate.judge import certify
 from formulations.certificate.results import Certificate, Proposal
 from formulations.core.inputs import read_number
-from formulations.core.limits import DEFAULT_TIME_LIMIT, Abandoned, Job, OutOfTime
+from formulations.core.limits import DEFAULT_TIME_LIMIT, Abandoned, Job, OutOfTime, reporting_memory
 from formulations.core.symbols import stacked
 from formulations.core.threads import single_threaded_blas
 from formulations.derive.forms import Forms
@@ -54,7 +54,10 @@ def new_job(
     """Check the arguments of `Program.solve`, and start its clock."""
     name = None if solver is None else solver_name(solver)
     seconds = DEFAULT_TIME_LIMIT if time_limit is None else read_number(time_limit, "time_limit")
-    with tqdm(desc="Solving", unit=" steps") if progress else nullcontext() as bar:
+    with (
+        tqdm(desc="Solving", unit=" steps") if progress else nullcontext() as bar,
+        reporting_memory(),
+    ):
         yield Job(name, presolve, seconds, options, bar)
 
 

@@ -89,7 +89,7 @@ def test_what_cannot_fit_is_refused_before_it_is_built():
         dual.primal().to_cvxpy,
         dual.to_cvxpy,
     ):
-        with pytest.raises(fm.TooLarge, match=r"3,600,000,000 entries.*720 GB"):
+        with pytest.raises(fm.TooLarge, match=r"3,600,000,000 entries.*1,080 GB"):
             too_much()
     assert "n = 60000" in str(dual)
     peak = tracemalloc.get_traced_memory()[1]

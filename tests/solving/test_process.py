@@ -112,11 +112,43 @@ def test_the_time_limit_does_not_wait_for_the_polish_to_factorise(monkeypatch):
 
     monkeypatch.setattr(polish, "stationary", out_of_time)
     monkeypatch.setattr(polish, "_solver", lambda _: finished.append(released.wait(HANG)))
-    with pytest.raises(fm.NotCertified, match="time limit"):
-        fm.svc(*table(400, 100), cost=1).solve(presolve=False)
+    X, y = table(400, 100)
+    solution = fm.svc(X, y, cost=1).solve(presolve=False)
     assert not finished
     released.set()
     join_solvers()
+    assert solution.trace["status"].iloc[-1] == "out of time"
+    assert solution.w == pytest.approx(SVC(kernel="linear", tol=1e-9).fit(X, y).coef_[0], abs=1e-4)
+
+
+def run_out_of_time(*arguments):
+    object.__setattr__(job := arguments[-1], "time_limit", 0)
+    job.remaining()
+
+
+def run_out_of_memory(*arguments):
+    raise MemoryError
+
+
+@pytest.mark.parametrize(
+    ("shortage", "error", "words"),
+    [
+        (run_out_of_time, fm.NotCertified, "time limit"),
+        (run_out_of_memory, fm.TooLarge, "out of memory.*fast path"),
+        (run_out_of_memory, MemoryError, "out of memory.*fast path"),
+    ],
+)
+def test_a_point_that_could_not_be_polished_is_kept_only_if_it_passes(
+    shortage, error, words, monkeypatch
+):
+    monkeypatch.setattr(polish, "stationary", shortage)
+    X, y = table(60, 3)
+    program, peer = fm.svc(X, y, cost=1), SVC(kernel="linear", tol=1e-9).fit(X, y)
+    for solver, settings in ("CLARABEL", {}), ("SCS", {"eps_abs": 1e-10, "eps_rel": 1e-10}):
+        solution = program.solve(solver, **settings)
+        assert solution.decision_function(X) == pytest.approx(peer.decision_function(X), abs=1e-4)
+    with pytest.raises(error, match=words):
+        program.solve("SCS", eps_abs=1e-3, eps_rel=1e-3)
 
 
 def test_watched_work_keeps_the_caller_s_error_state_and_raises_its_own_errors():

@@ -109,7 +109,21 @@ def optimise(problem: Standard, units: Units, job: Job) -> Proposal:
 
 
 def _best_attempt(problem: Standard, units: Units, job: Job, orders: int) -> Judged:
-    frame, patience, found = units.first or units.natural, PATIENCE, []
+    """The best point of the attempts. If time or memory runs out, an acceptable one will do."""
+    found: list[Judged] = []
+    try:
+        return _attempts(problem, units, job, orders, found)
+    except (OutOfTime, MemoryError):
+        if acceptable := [judged for judged in found if judged[1].error <= ACCEPTABLE]:
+            return min(acceptable, key=_error)
+        raise
+
+
+def _attempts(
+    problem: Standard, units: Units, job: Job, orders: int, found: list[Judged]
+) -> Judged:
+    """Run the solver until a point is accurate, and add each point to ``found``."""
+    frame, patience = units.first or units.natural, PATIENCE
     for attempt in range(ATTEMPTS):
         conditioned = Conditioned(problem, frame)
         raw = run_solver(conditioned.for_solver(), job, thorough=attempt > 0)
@@ -166,14 +180,19 @@ def _polished(problem: Standard, conditioned: Conditioned, raw: Proposal, job: J
         return best
     with job.traced(polish.NAME, len(raw.x), len(raw.z)) as step, np.errstate(all="ignore"):
         step.status = "no better"
-        for point in polish.polished(local, raw, job):
-            moved = float(np.linalg.norm(point.x - raw.x) / (np.linalg.norm(point.x) or 1))
-            point = replace(point, method=raw.method) if min(own, moved) <= NEAR else point
-            if _error(better := judged(point)) < _error(best):
-                best, step.status = better, "improved"
-            # A solver's own point can have a tiny gap, and yet hold a weakly active row loosely.
-            if best[1].error <= (EXACT if step.status == "improved" else EXACT**2):
-                break
+        try:
+            for point in polish.polished(local, raw, job):
+                moved = float(np.linalg.norm(point.x - raw.x) / (np.linalg.norm(point.x) or 1))
+                point = replace(point, method=raw.method) if min(own, moved) <= NEAR else point
+                if _error(better := judged(point)) < _error(best):
+                    best, step.status = better, "improved"
+                # A solver's own point can have a tiny gap, yet hold a weakly active row loosely.
+                if best[1].error <= (EXACT if step.status == "improved" else EXACT**2):
+                    break
+        except (OutOfTime, MemoryError) as shortage:
+            if best[1].error > ACCEPTABLE:
+                raise
+            step.status = "out of time" if isinstance(shortage, OutOfTime) else "out of memory"
         step.error = best[1].objective_error
     return best
 
