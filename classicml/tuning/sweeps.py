@@ -64,7 +64,7 @@ def run_sweep(sweep: Sweep, sample: Sample, splits: list[Split]) -> list[list[Ou
         if sweep.parameter == "cost":
             return _over_costs(step, sweep.values, folds)
         if sweep.parameter == "k":
-            return [_over_ks(step, sweep.values, fold) for fold in folds]
+            return [_over_ks(step, sweep.values, fold, sample) for fold in folds]
         return [[_fit_and_score(clone(step), fold)] * len(sweep.values) for fold in folds]
     except (FormulationError, ValueError) as refusal:  # It comes from what the values share.
         return [[refusal.with_traceback(None)] * len(sweep.values)] * len(splits)
@@ -100,12 +100,20 @@ def _over_costs(
     return outcomes
 
 
-def _over_ks(step: KNN, ks: Iterable[object], fold: Fold) -> list[Outcome]:
+def _over_ks(step: KNN, ks: Iterable[object], fold: Fold, sample: Sample) -> list[Outcome]:
     """The neighbours for the largest k include those for every smaller one, so search once."""
     model = fold.fit(clone(step).set_params(k=1))
     usable = [int(k) for k in ks if isinstance(k, Integral) and int(k) <= len(model._index)]
-    model._search = _SharedSearch(model._search, max(usable, default=1))
-    return [_or_refusal(partial(fold.score, model.set_params(k=k))) for k in ks]
+    search = model._search = _SharedSearch(model._search, max(usable, default=1))
+    if not sample.needs_pipeline:  # Only a scorer of the user's own can ask about other rows.
+        held_out = model._read(fold.held_out[0])
+        model._read, search.key = lambda X: held_out, lambda queries: "held out"
+
+    def score(k: object) -> float:
+        model.k = k  # On a small fold, set_params would take as long as the votes.
+        return fold.score(model)
+
+    return [_or_refusal(partial(score, k)) for k in ks]
 
 
 class _SharedSearch:
@@ -113,6 +121,7 @@ class _SharedSearch:
 
     def __init__(self, search: Search, most: int) -> None:
         self.search, self.most = search, most
+        self.key: Callable[[Matrix], str] = joblib.hash
         self.found: dict[str, list[Neighbourhood]] = {}
 
     def __getattr__(self, name: str) -> object:
@@ -121,7 +130,7 @@ class _SharedSearch:
     def visit(self, queries: Matrix, k: int, visitor: Visitor) -> None:
         if k > self.most:
             return self.search.visit(queries, k, visitor)
-        if (key := joblib.hash(queries)) in self.found:
+        if (key := self.key(queries)) in self.found:
             for near in self.found[key]:
                 visitor(near)
             return None

@@ -12,6 +12,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 
 from classicml.cli import sheet
+from classicml.neighbours.base import KNN
 
 FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
 
@@ -127,3 +128,10 @@ def test_limits_are_refused(shell, people, monkeypatch):
     with open("huge.csv", "wb") as file:
         file.truncate(500_000_001)
     assert "500 MB" in shell.refusal("fit svc huge.csv --target plan")
+
+
+def test_the_held_out_rows_are_read_once_for_all_values_of_k(shell, people, monkeypatch):
+    read, calls = KNN._read, []
+    monkeypatch.setattr(KNN, "_read", lambda *arguments: calls.append(1) or read(*arguments))
+    found = shell.report("fit knn people.csv --target plan --no-nested")["cross_validation"]
+    assert (len(found["trials"]), len(calls)) == (25, 5)
