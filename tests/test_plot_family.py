@@ -4,6 +4,8 @@ import cvxpy as cp
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import scipy.sparse as sp
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -12,7 +14,7 @@ from matplotlib.contour import ContourSet
 from matplotlib.figure import Figure
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVR, LinearSVC, NuSVR, OneClassSVM
+from sklearn.svm import SVC, SVR, LinearSVC, NuSVR, OneClassSVM
 
 import classicml as cm
 import formulations as fm
@@ -69,7 +71,8 @@ def test_a_tube_is_drawn_only_where_the_rows_keep_one():
     miss = blank.y - blank.f
     for program, has_tube in [
         (blank.penalize("loss", cp.sum_squares(miss)), False),
-        (blank.penalize("loss", cp.sum(cp.pos(cp.abs(miss) - cp.Constant(0.2, "tube")))), True),
+        (blank.penalize("loss", cp.sum(cp.pos(cp.abs(miss) - 0.2))), True),
+        (fm.svr(DOSE, EFFECT, cost=1, nu=0.3).dual(), True),
         (stock.replace("above", stock.y - stock.f <= 3 * stock.tube + stock.eps), False),
         (stock.dual(), True),
     ]:
@@ -197,3 +200,46 @@ def test_the_wrong_plot_is_refused_with_the_cause(ax):
         cm.plot.tube(regressor, NOISE, EFFECT[1:], ax=ax)
     with pytest.raises(ValueError, match="not their sum"):
         cm.plot.losses({"total": lambda z: cp.sum(cp.pos(1 - z))}, ax=ax)
+
+
+@pytest.mark.parametrize("kind", [pa.table, pl.DataFrame])
+def test_the_tables_of_other_libraries_are_drawn_with_their_names(kind):
+    X, dose = kind({"u": NOISE[:, 0], "v": NOISE[:, 1]}), kind({"dose": DOSE.to_numpy()[:, 0]})
+    labels, effect = kind({"y": THREE})["y"], kind({"y": EFFECT.to_numpy()})["y"]
+    svc, knn = cm.SupportVectorClassifier().fit(X, labels), cm.KNNClassifier().fit(X, labels)
+    query = kind({"v": [1.0], "u": [0.0]})
+    for draw in (
+        lambda ax: cm.plot.points(X, labels, ax=ax),
+        lambda ax: cm.plot.boundary(svc, X, labels, ax=ax),
+        lambda ax: cm.plot.neighbours(knn, X, labels, query, ax=ax),
+    ):
+        drawn = draw(Figure().add_subplot())
+        assert (drawn.get_xlabel(), drawn.get_ylabel()) == ("u", "v")
+        assert np.asarray(drawn.collections[0].get_offsets()) == pytest.approx(NOISE[:10])
+    assert drawn.collections[-1].get_offsets().tolist() == [[0, 1]]
+    regressor = cm.SupportVectorRegressor().fit(dose, effect)
+    drawn = cm.plot.tube(regressor, dose, effect, ax=Figure().add_subplot())
+    assert drawn.get_xlabel() == "dose"
+    assert rings(drawn) == pytest.approx(np.c_[DOSE, EFFECT][regressor.support_])
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_several_programs_are_drawn_without_solving_them_again(kernel, ax, monkeypatch):
+    model = cm.SupportVectorMachine(kernel, gamma=0.5 if kernel == "rbf" else None)
+    model.fit(CLUSTERS, THREE)
+    monkeypatch.delattr(fm.Program, "solve")
+    cm.plot.boundary(model, CLUSTERS, THREE, ax=Figure().add_subplot())
+    peer = SVC(kernel=kernel, gamma=0.5, tol=1e-10, decision_function_shape="ovo")
+    f = peer.fit(CLUSTERS, THREE).decision_function(CLUSTERS)
+    expected = np.r_[f[:10, :2].ravel(), -f[10:20, 0], f[10:20, 2], -f[20:, 1:].ravel()]
+    values = pd.concat(part for part, _ in cm.plot.fitted.signed_values(model))
+    assert np.sort(values) == pytest.approx(np.sort(expected), abs=1e-5)
+    assert legend(cm.plot.margins(model, ax=ax)) == ["a", "b", "c", "boundary", "margin"]
+
+
+@pytest.mark.parametrize(
+    ("edit", "has_margin"), [(fm.edits.Sign({0: +1}), True), (fm.edits.Robust(0.1), False)]
+)
+def test_edited_pairs_get_a_margin_only_if_it_lies_at_one(edit, has_margin, ax):
+    model = cm.SupportVectorClassifier(edits={"edit": edit}).fit(CLUSTERS, THREE)
+    assert ("margin" in legend(cm.plot.margins(model, ax=ax))) == has_margin

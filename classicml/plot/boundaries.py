@@ -55,8 +55,7 @@ def boundary(
     >>> [text.get_text() for text in boundary(solution).get_legend().get_texts()]
     ['no', 'yes', 'boundary', 'margin', 'support vector']
     """
-    first = fitted.first_solution(model)
-    kind = first.program.data.target.kind
+    solution, kind = fitted.sole_solution(model), fitted.target_kind(model)
     if kind == "number":
         raise fm.NotApplicable("A regressor has no boundary to draw. Use plot.tube.")
     X, y = fitted.observations(model, X, y)
@@ -64,21 +63,21 @@ def boundary(
         plane, classes = _verdicts(model, X, y), VERDICTS
     else:
         plane = Plane.read(X, y)
-        classes = getattr(model, "classes_", first.program.data.classes)
+        classes = model.program.data.classes if isinstance(model, fm.Solution) else model.classes_
     ax, edge = style.axes(ax), None
     plane.frame(ax)
     entries = plane.scatter(ax, classes)
     if kind == "none":
         entries += _level_lines(ax, plane, lambda rows: -model.decision_function(rows), edge)
-    elif kind == "two classes" and len(classes) == 2:
-        edge = _edge(first)
+    elif solution is not None and kind == "two classes":
+        edge = fitted.edge(solution)
         entries += _level_lines(ax, plane, model.decision_function, edge)
     else:
         plane.shade(ax, model, classes)
     if (support := fitted.support(model, plane.table(plane.X))) is not None:
         entries.append(plane.ring(ax, support))
-        if slack and edge and first.eps.any():
-            entries.append(_slack(ax, plane, model, first))
+        if slack and edge and solution is not None and solution.eps.any():
+            entries.append(_slack(ax, plane, model, solution))
     if legend:
         style.add_legend(ax, entries, plane.target)
     return ax
@@ -92,14 +91,6 @@ def _verdicts(detector: Any, X: Any, y: Any) -> Plane:
     rows = plane.X[~np.isnan(plane.X).any(axis=1)]
     is_outlier = detector.predict(plane.table(rows)) < 0
     return replace(plane, X=rows, y=VERDICTS[is_outlier.astype(int)])
-
-
-def _edge(solution: Any) -> float | None:
-    """The value of y·f at the margin, if there is one."""
-    try:
-        return solution.edge
-    except fm.NotApplicable:
-        return None
 
 
 def _level_lines(
@@ -166,16 +157,7 @@ def margins(model: Any, *, ax: Axes | None = None) -> Axes:
     >>> margins(fm.mmc([0, 1, 3, 4], [0, 0, 1, 1]).solve()).get_xlabel()
     'y f(x)'
     """
-    parts, edges = [], set()
-    for name, solution in fitted.solutions(model).items():
-        target = solution.program.data.target
-        if target.kind != "two classes":
-            raise fm.NotApplicable("y·f is defined only for a program of two classes.")
-        labels, signs = target.labels.astype(object), target.y
-        edges.add(_edge(solution))
-        if not isinstance(name, tuple):  # One class against the rest: keep that class's rows.
-            labels = np.where(signs > 0, name, None)
-        parts.append(pd.Series(signs * solution.f, labels))
+    parts, edges = zip(*fitted.signed_values(model), strict=True)
     by_class = dict(iter(pd.concat(parts).groupby(level=0)))
     style.require_few(len(by_class), "classes")
     ax, colours = style.axes(ax), [style.colour(k) for k in range(len(by_class))]
@@ -184,7 +166,7 @@ def margins(model: Any, *, ax: Axes | None = None) -> Axes:
         (Patch(color=colour), label) for colour, label in zip(colours, by_class, strict=True)
     ]
     entries.append((ax.axvline(0, color=style.INK), "boundary"))
-    if len(edges) == 1 and (edge := edges.pop()):
+    if len(set(edges)) == 1 and (edge := edges[0]):
         entries.append((ax.axvline(edge, color=style.INK, linestyle=":"), "margin"))
     style.name_axes(ax, "y f(x)", "observations")
     style.add_legend(ax, entries)

@@ -47,8 +47,7 @@ def panel(solutions: Mapping[Any, Any], *, ax: Any = None) -> np.ndarray:
     if len(cells := np.ravel(ax)) != count:
         raise ValueError(f"There are {count} solutions, but ax holds {len(cells)} Axes.")
     for cell, (title, solution) in zip(cells, solutions.items(), strict=True):
-        is_regressor = fitted.first_solution(solution).program.data.target.kind == "number"
-        (tube if is_regressor else boundary)(solution, ax=cell)
+        (tube if fitted.target_kind(solution) == "number" else boundary)(solution, ax=cell)
         style.write(cell.title, title)
         cell.title.set_fontsize("medium")
     # The legends merge at the end of the first row. Entries that look and read alike are one.

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 
 from classicml.plot import style
+from formulations.core.reader import InputTable, as_array, as_one_column
 
 # Grid points along each axis, and the share of the data's span that is left free on each side.
 GRID = 300
@@ -37,12 +37,12 @@ class Plane:
     def read(cls, X: Any, y: Any) -> "Plane":
         if X is None or y is None:
             raise ValueError("Pass both X and y, the observations to draw.")
-        matrix, labels = two_columns(X), np.ravel(y)
+        matrix, labels = two_columns(X), as_array(y).ravel()
         if len(labels) != len(matrix):
             raise ValueError(f"X has {len(matrix)} rows, but y has {len(labels)}.")
         if np.isnan(matrix).any(axis=1).all():
             raise ValueError("No row has a value in both columns, so there is nothing to draw.")
-        return cls(matrix, labels, getattr(X, "columns", None), getattr(y, "name", None))
+        return cls(matrix, labels, table_of(X).names, name_of(y))
 
     @property
     def scale(self) -> float:
@@ -116,18 +116,30 @@ def paint(ax: Axes, image: np.ndarray, **look: Any) -> Any:
     return ax.imshow(image, origin="lower", extent=extent, aspect=ax.get_aspect(), **look)
 
 
+def table_of(X: Any) -> InputTable:
+    """Any kind of table. A vector is one column."""
+    return InputTable(as_one_column(X))
+
+
+def name_of(y: Any) -> Any:
+    """The name of a target, or None. In polars, a nameless one has an empty name."""
+    name = getattr(y, "name", None)
+    return None if name == "" else name
+
+
 def two_columns(X: Any) -> np.ndarray:
-    if len(shape := np.shape(X)) != 2 or shape[1] != 2:
+    if (shape := table_of(X).shape)[1] != 2:
         raise ValueError(f"This plot needs a table of two columns, but its shape is {shape}.")
     return numbers(X, "both columns")
 
 
 def numbers(X: Any, where: str) -> np.ndarray:
-    """A table of floats, with NaN for a missing value. A vector is one column."""
+    """A table of floats, with NaN for a missing value."""
+    table = table_of(X)
     try:
-        return pd.DataFrame(X.toarray() if sp.issparse(X) else X).to_numpy(float, na_value=np.nan)
+        return np.column_stack([table.numbers(j) for j in range(table.shape[1])])
     except (TypeError, ValueError) as error:
-        raise ValueError(f"This plot needs numbers in {where}: {error}.") from None
+        raise ValueError(f"This plot needs numbers in {where}. {error}") from None
 
 
 def final_step(model: Any) -> tuple[Any, Callable[[Any], Any]]:

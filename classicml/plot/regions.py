@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from classicml.plot import style
 from classicml.plot.plane import Plane, final_step, paint, two_columns
+from formulations.core.reader import InputTable, as_one_row
 
 QUERY_COLOUR = "#B2182B"
 
@@ -58,13 +58,11 @@ def neighbours(
 
 
 def _one_row(query: Any, plane: Plane) -> np.ndarray:
-    if isinstance(query, dict | pd.Series):
-        query = pd.DataFrame([query])
-    if isinstance(query, pd.DataFrame) and plane.columns is not None:
-        query = query[plane.columns]
-    if np.size(query) != 2:
-        raise ValueError(f"query must be one row of two numbers, but has shape {np.shape(query)}.")
-    return two_columns(np.reshape(np.asarray(query), (1, 2)))
+    table = InputTable(as_one_row(query))
+    if table.shape != (1, 2):
+        raise ValueError(f"query must be one row of two numbers, but has shape {table.shape}.")
+    is_named = table.names is not None and plane.columns is not None
+    return two_columns(table.data[plane.columns] if is_named else table.data)
 
 
 def _surface(ax: Axes, plane: Plane, model: Any) -> None:

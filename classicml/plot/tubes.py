@@ -11,7 +11,7 @@ from matplotlib.collections import LineCollection
 
 import formulations as fm
 from classicml.plot import fitted, style
-from classicml.plot.plane import GRID, REGION_OPACITY, Plane, final_step, numbers
+from classicml.plot.plane import GRID, REGION_OPACITY, Plane, final_step, name_of, numbers, table_of
 
 # A solver's error in f, as a share of the target's span.
 NEAR = 1e-6
@@ -31,8 +31,7 @@ def tube(
     """Draw a regressor's function f and the tube around it, and ring the support vectors.
 
     With one column, y is drawn against that column. With more, it is drawn against f(x), so the
-    tube follows the diagonal. Its half-width is the program's constant or variable named "tube".
-    A program without one is drawn without it.
+    tube follows the diagonal. A program whose rows have no tube is drawn without one.
 
     Parameters
     ----------
@@ -55,13 +54,13 @@ def tube(
     >>> [text.get_text() for text in tube(solution).get_legend().get_texts()]
     ['observation', 'f(x)', 'tube', 'support vector']
     """
-    solution = fitted.first_solution(model)
-    if solution.program.data.target.kind != "number":
+    solution = fitted.sole_solution(model)
+    if solution is None or solution.program.data.target.kind != "number":
         raise fm.NotApplicable("Only a regressor has a tube to draw. Use plot.boundary.")
     if X is None and y is None and final_step(model)[0] is model:
         model = solution  # It reads the training rows as they are stored.
     X, y = fitted.observations(model, X, y)
-    is_curve = np.shape(X)[1:] in ((), (1,))
+    is_curve = table_of(X).shape[1] == 1
     plane, f = _against_column(model, X, y) if is_curve else _against_prediction(model, X, y)
     along = np.linspace(plane.X[:, 0].min(), plane.X[:, 0].max(), GRID)
     curve = model.predict(plane.table(along[:, None])) if is_curve else along
@@ -92,7 +91,7 @@ def tube(
 def _against_column(model: Any, X: Any, y: Any) -> tuple[Plane, np.ndarray]:
     """The points (x, y) that miss no value, and f at each."""
     plane = _paired(numbers(X, "X").ravel(), y)
-    plane = replace(plane, columns=getattr(X, "columns", None))
+    plane = replace(plane, columns=table_of(X).names)
     return plane, model.predict(plane.table(plane.X[:, :1]))
 
 
@@ -109,7 +108,7 @@ def _paired(across: np.ndarray, y: Any) -> Plane:
     pairs = np.column_stack([across, targets])
     if not len(pairs := pairs[~np.isnan(pairs).any(axis=1)]):
         raise ValueError("Every row misses a value, so there is nothing to draw.")
-    return Plane(pairs, pairs[:, 1], None, getattr(y, "name", None))
+    return Plane(pairs, pairs[:, 1], None, name_of(y))
 
 
 def _is_training_data(solution: fm.Solution, y: np.ndarray, f: np.ndarray) -> bool:
@@ -130,19 +129,10 @@ def _support(solution: fm.Solution) -> np.ndarray:
 
 
 def _half_width(solution: fm.Solution) -> float | None:
-    """The value of "tube", unless an edit has made some other band bound the support vectors."""
-    import cvxpy as cp  # Not at the top, as the pictures of neighbours need no CVXPY.
-
-    program = solution.program
-    leaves = (node for node in program.nodes if isinstance(node, cp.Constant | cp.Variable))
-    named = [leaf for leaf in leaves if leaf.is_scalar() and leaf.name() == "tube"]
-    if not named:
+    try:
+        return solution.tube
+    except fm.NotApplicable:
         return None
-    is_support = np.isin(np.arange(program.data.n), _support(solution))
-    width = np.asarray(solution[named[0]]).item()
-    beyond = np.abs(program.y - solution.f) - width
-    is_clear = (np.abs(beyond) > _near(program.y)) & (program.weights > 0)
-    return width if (is_support == (beyond > 0))[is_clear].all() else None
 
 
 def _slack(ax: Axes, plane: Plane, f: np.ndarray, width: float) -> list[style.Entry]:
