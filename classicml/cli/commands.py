@@ -171,18 +171,12 @@ def predict(
     They are read with the options that fit was given, unless others are given here.
     """
     files = Files(model, data, output, None, None, force)
-    reading = {
-        "header": header,
-        "sheet": sheet,
-        "sep": _mark(sep),
-        "decimal": decimal,
-        "encoding": encoding,
-    }
+    given = {"header": header, "sheet": sheet, "decimal": decimal, "encoding": encoding}
 
     from classicml.cli.predicting import run
     from classicml.cli.report import written
 
-    terminal.show(written(run(files, {k: v for k, v in reading.items() if v is not None})))
+    terminal.show(written(run(files, given | {"sep": _mark(sep)})))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -217,8 +211,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except ExceptionGroup as group:
         for fault in group.exceptions:
             terminal.complain(fault)
-    except MemoryError:
-        terminal.complain("There is not enough memory. Use fewer rows or columns.")
     except (ValueError, FormulationError) as error:
         terminal.complain(error)
+    except MemoryError:
+        terminal.complain("There is not enough memory. Use fewer rows or columns.")
     return 1

@@ -1,8 +1,6 @@
 """The parts of the report of a fit, as plain values that JSON can hold."""
 
 import math
-from contextlib import suppress
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,12 +8,11 @@ from sklearn.base import BaseEstimator
 
 from classicml.cli.problem import Problem
 from classicml.cli.recipe import Column, Recipe
+from classicml.cli.report import Facts
 from classicml.cli.sheet import Sheet
 from classicml.cli.tuning import best
+from classicml.estimators.sides import Sides, sides_of
 from classicml.tuning.search import Trial
-from formulations.errors import NotApplicable
-
-Facts = dict[str, Any]
 
 # The steps of a recipe that can apply to each kind of feature.
 STEPS = {"numeric": ("impute", "standardise", "range", "match"), "categorical": ("encode", "match")}
@@ -49,13 +46,6 @@ def _counts(problem: Problem, y: np.ndarray) -> dict[str, int]:
     return {name: int(np.sum(y == code)) for code, name in enumerate(problem.classes)}
 
 
-def gaps(recipe: Recipe, X: pd.DataFrame) -> Facts:
-    """Count, in each column of new rows, the missing numbers and the unseen categories."""
-    unseen = {c.name: (~X[c.name].isin(c.levels)).sum() for c in recipe.of_kind("categorical")}
-    counts = {"missing": X.isna().sum(), "unseen": pd.Series(unseen)}
-    return {name: count[count > 0].to_dict() for name, count in counts.items()}
-
-
 def validation(problem: Problem, trials: list[Trial], nested: list[float] | None) -> Facts | None:
     """The scores: accuracy, or for a regression the root mean squared error."""
     if not problem.method.folds:
@@ -84,48 +74,38 @@ def validation(problem: Problem, trials: list[Trial], nested: list[float] | None
 def fit(problem: Problem, recipe: Recipe, estimator: BaseEstimator) -> Facts:
     if problem.method.model.has_neighbours:
         return {"k": estimator.k, "metric": estimator.metric_, "weights": estimator.weights}
+    whole, is_linear = estimator._whole, hasattr(estimator, "coef_")
+    if whole.scheme in ("ovo", "ovr"):
+        found = [_two_sides(problem.classes, sides) for sides in sides_of(whole)]
+    else:
+        sole = estimator.solution_
+        found = [{"errors": sole.errors} if problem.classes else {"tube": sole.tube}]
+    for k, (program, record) in enumerate(zip(found, whole.records, strict=True)):
+        proof = {"violation": record.figures.violation, "gap": record.figures.gap}
+        program |= {"solver": record.figures.solver, "certificate": proof}
+        program["support_vectors"] = len(record.support)
+        if not is_linear:
+            program["kernel"] = {name: float(value) for name, value in vars(whole.kernel).items()}
+        elif whole.scheme == "joint":
+            each = zip(problem.classes, sole.w.T, sole.b, strict=True)
+            program["by_class"] = {name: _coefficients(recipe, w, b, None) for name, w, b in each}
+        else:
+            w, b = estimator.coef_[k], estimator.intercept_[k]
+            program |= _coefficients(recipe, w, b, program.get("margin"))
     return {
         "support_vectors": _counts(problem, problem.y[estimator.support_]),
         "support_lines": problem.X.index[estimator.support_].tolist(),
-        "programs": [_program(recipe, *item) for item in estimator.solutions_.items()],
+        "programs": found,
     }
 
 
-def _program(recipe: Recipe, contest: Any, solution: Any) -> Facts:
-    """One solved program: of two classes, of all classes together, or of a regression."""
-    proof, kind = solution.certificate, solution.program.data.target.kind
-    found: Facts = {
-        "support_vectors": len(solution.support),
-        "solver": solution.solver,
-        "certificate": {"violation": proof.violation, "gap": proof.gap},
-    }
-    if kind == "number":
-        found["tube"] = solution[solution.program.tube]
-    else:
-        found["errors"] = solution.errors
-    if kind == "two classes":
-        found |= _two_classes(recipe, contest, solution)
-    if solution.w is None:
-        return found | {"kernel": {k: float(v) for k, v in vars(solution.program.kernel).items()}}
-    if kind != "several classes":
-        return found | _coefficients(recipe, solution.w, solution.b, found.get("margin"))
-    by_class = zip(recipe.of_kind("target")[0].levels, solution.w.T, solution.b, strict=True)
-    return found | {"by_class": {k: _coefficients(recipe, w, b, None) for k, w, b in by_class}}
-
-
-def _two_classes(recipe: Recipe, contest: Any, solution: Any) -> Facts:
-    """The sides and the margin. ``negative`` is None for the rest of the classes."""
-    classes = recipe.of_kind("target")[0].levels
-    negative, positive = contest if isinstance(contest, tuple) else (None, contest)
-    found = {
-        "positive": classes[positive],
-        "negative": None if negative is None else classes[negative],
-        "budget": solution.budget,
-        "cost": solution.cost,
-    }
-    with suppress(NotApplicable):  # A nearly constant kernel leaves the margin unknown.
-        found["margin"] = solution.M if math.isfinite(solution.M) else None
-    return found
+def _two_sides(classes: tuple[str, ...], sides: Sides) -> Facts:
+    """``negative`` is None for the rest. A nearly constant kernel hides the margin."""
+    names, (_, negative, positive) = dict[int | None, str](enumerate(classes)), sides.contest
+    found: Facts = {"positive": names[positive], "negative": names.get(negative)}
+    if not isinstance(margin := sides.record.margin, str):
+        found["margin"] = margin if math.isfinite(margin) else None
+    return found | {"errors": sides.errors, "budget": sides.budget, "cost": sides.cost}
 
 
 def _coefficients(recipe: Recipe, w: np.ndarray, b: float, margin: float | None) -> Facts:

@@ -1,11 +1,14 @@
 """``classicml fit`` from start to end: read, cross-validate, fit, write and describe."""
 
+from dataclasses import asdict
+
 import numpy as np
 from sklearn.pipeline import Pipeline
 
 from classicml.cli import facts, outputs
 from classicml.cli.formats import read_sheet
 from classicml.cli.problem import Problem, read_problem
+from classicml.cli.report import Facts
 from classicml.cli.request import Dialect, Files, Method
 from classicml.cli.terminal import busy, listed
 from classicml.cli.tuning import best, cross_validate, nested_scores
@@ -17,12 +20,12 @@ from formulations.errors import Infeasible, NotCertified, NotSeparable, Unbounde
 REFUSALS = (Infeasible, UnboundedMargin, NotCertified)
 
 
-def run(files: Files, dialect: Dialect, method: Method) -> facts.Facts:
+def run(files: Files, dialect: Dialect, method: Method) -> Facts:
     """Do all that was asked, and give the report. Files are written only once all else is done."""
     with busy("Reading"):
         problem = read_problem(sheet := read_sheet(files.data, dialect), dialect, method)
         if files.predict:
-            new_sheet, new_rows = problem.recipe.read(files.predict)
+            cells, new = problem.recipe.read(files.predict)
     if files.plot:
         outputs.require_drawable(problem)
     trials, contents = cross_validate(problem), {}
@@ -36,13 +39,13 @@ def run(files: Files, dialect: Dialect, method: Method) -> facts.Facts:
     }
     with busy("Writing"):
         if path := files.output:
-            contents[path], about = outputs.predictions(new_sheet, recipe, model.predict(new_rows))
-            report["predictions"] = {"file": str(path), **about, **facts.gaps(recipe, new_rows)}
+            y = model.predict(new)
+            contents[path], report["predictions"] = outputs.predictions(cells, new, recipe, y, path)
         if path := files.plot:
             contents[path] = outputs.picture(problem, model, trials, path.suffix)
             report["plot"] = str(path)
     if files.save:
-        save_with_extra(estimator, files.save, {"recipe": recipe.to_json()})
+        save_with_extra(estimator, files.save, {"recipe": asdict(recipe)})
         report["saved"] = str(files.save)
     for path, content in contents.items():
         files.write(path, content)

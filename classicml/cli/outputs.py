@@ -2,6 +2,7 @@
 
 import io
 import re
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.pipeline import Pipeline
 import classicml as cm
 from classicml.cli.problem import Problem
 from classicml.cli.recipe import Recipe
+from classicml.cli.report import Facts
 from classicml.cli.sheet import LIKE_A_NUMBER, Sheet, as_text
 from classicml.cli.tuning import best
 from classicml.tuning.search import Trial
@@ -21,8 +23,10 @@ FORMULA = re.compile(rf"(?!{LIKE_A_NUMBER.pattern}\Z)\s*[=+\-@]+[^=+\-@]")
 DIGITS = 12
 
 
-def predictions(sheet: Sheet, recipe: Recipe, y: np.ndarray) -> tuple[bytes, dict[str, Any]]:
-    """The new rows as they were written, with one more column, and some facts about them.
+def predictions(
+    sheet: Sheet, X: pd.DataFrame, recipe: Recipe, y: np.ndarray, path: Path
+) -> tuple[bytes, Facts]:
+    """The new rows as they were written, with one more column, and facts about their features X.
 
     An empty column with the target's name is filled. One that holds values is kept.
     """
@@ -38,8 +42,11 @@ def predictions(sheet: Sheet, recipe: Recipe, y: np.ndarray) -> tuple[bytes, dic
     grid = pd.DataFrame(np.vstack([table.columns, table])[sheet.header_line == 0 :], dtype=object)
     safe = grid.map(lambda cell: f"'{cell}" if FORMULA.match(cell) else cell)
     text = safe.to_csv(sep=dialect.sep, header=False, index=False, lineterminator="\n")
-    about = {"rows": len(y), "column": name, "escaped": int(safe.ne(grid).sum().sum())}
-    return text.encode(dialect.encoding), about
+    unseen = {c.name: (~X[c.name].isin(c.levels)).sum() for c in recipe.of_kind("categorical")}
+    counts = {"missing": X.isna().sum(), "unseen": pd.Series(unseen)}
+    about: Facts = {"file": str(path), "rows": len(y), "column": name}
+    about |= {key: count[count > 0].to_dict() for key, count in counts.items()}
+    return text.encode(dialect.encoding), about | {"escaped": int(safe.ne(grid).sum().sum())}
 
 
 def _is_plane(problem: Problem) -> bool:

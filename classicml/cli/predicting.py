@@ -1,25 +1,28 @@
 """``classicml predict``: apply a saved model to a file of new rows."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from classicml.cli import facts, outputs
+from classicml.cli import outputs
 from classicml.cli.prepared import FileModel
 from classicml.cli.recipe import Column, Recipe
+from classicml.cli.report import Facts
 from classicml.cli.request import Dialect, Files
 from classicml.cli.terminal import busy
 from classicml.saving import load
 
 
-def run(files: Files, reading: dict[str, object]) -> facts.Facts:
-    """Write the predictions, and say so. ``reading`` overrules fields of the saved `Dialect`."""
+def run(files: Files, given: Mapping[str, object]) -> Facts:
+    """Write the predictions, and say so. What is ``given`` overrules the saved `Dialect`."""
     assert files.predict and files.output
     with busy("Predicting"):
         model = load(files.data)
         is_from_file = isinstance(model, FileModel)
         recipe, estimator = (model.recipe, model.estimator) if is_from_file else (_of(model), model)
+        reading = {field: value for field, value in given.items() if value is not None}
         recipe = replace(recipe, dialect=replace(recipe.dialect, **reading))
         sheet, rows = recipe.read(files.predict)
         y = estimator.predict(recipe.transform(rows))
@@ -27,9 +30,9 @@ def run(files: Files, reading: dict[str, object]) -> facts.Facts:
             raise ValueError("The model has several targets. Predict with it in Python.")
         if not is_from_file and hasattr(estimator, "classes_"):
             y = np.searchsorted(estimator.classes_, y)
-        content, about = outputs.predictions(sheet, recipe, y)
+        content, about = outputs.predictions(sheet, rows, recipe, y, files.output)
     files.write(files.output, content)
-    return {"predictions": {"file": str(files.output), **about, **facts.gaps(recipe, rows)}}
+    return {"predictions": about}
 
 
 def _of(estimator: BaseEstimator) -> Recipe:

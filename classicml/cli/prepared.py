@@ -9,7 +9,6 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from classicml.cli.recipe import Recipe
-from classicml.cli.request import Dialect
 from classicml.cli.sheet import Sheet
 from formulations.core.reader import InputTable, TableLike
 
@@ -54,12 +53,7 @@ class FileModel:
         """
         if (table := InputTable(X)).names is None:
             raise ValueError("This model finds its columns by name, so X must be a data frame.")
-        dialect = Dialect(
-            decimal=self.recipe.dialect.decimal,
-            missing=self.recipe.dialect.missing,
-            merge_spellings=self.recipe.dialect.merge_spellings,
-        )
-        sheet = Sheet.of_frame(Path("X"), table.data.copy(), dialect)
+        sheet = Sheet.of_frame(Path("X"), table.data.copy(), self.recipe.dialect)
         y = self.estimator.predict(self.recipe.transform(self.recipe.features(sheet)))
         classes = self.recipe.of_kind("target")[0].levels
         return np.array(classes, dtype=object)[y] if classes else y

@@ -1,6 +1,6 @@
 """The handling of a file's columns, as plain data that can be stored and applied to another."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -102,9 +102,6 @@ class Recipe:
             numbers = (numbers - means) / [column.deviation for column in numeric]
         indicators = [X[c.name] == level for c in categorical for level in c.levels]
         return np.column_stack([numbers, *indicators])
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
 
     @classmethod
     def from_json(cls, plain: dict[str, Any]) -> Self:

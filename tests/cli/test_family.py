@@ -5,13 +5,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_iris
 from sklearn.model_selection import KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR, NuSVC, NuSVR
 
+import classicml as cm
 import formulations as fm
 from classicml.cli.parameters import PROGRAMS
+from classicml.estimators.fitted import Solutions
 from tests.estimators.support import blobs, wave
 
 X, y = wave(40)
@@ -126,3 +129,29 @@ def test_show_prints_each_program_in_each_form(name, shell):
 def test_show_takes_the_names_of_the_functions(shell):
     program = fm.nu_svc([0, 1, 2, 3], [0, 0, 1, 1], nu=0.5)
     assert str(program).startswith(shell.text("show nu_svc"))
+
+
+@pytest.mark.parametrize(
+    ("options", "model"),
+    [
+        ("svc --cost 2", cm.SupportVectorClassifier(2)),
+        ("svc --budget 8", cm.SupportVectorClassifier()),
+        ("svm --nu 0.55 --class-weight balanced", cm.SupportVectorMachine(class_weight="balanced")),
+        ("svm --budget 1 --multiclass ovr", cm.SupportVectorMachine(multiclass="ovr")),
+        ("svm --budget 0", cm.SupportVectorMachine()),
+    ],
+)
+def test_each_contest_is_reported_without_solving_it_again(options, model, shell, monkeypatch):
+    rows, labels = load_iris(return_X_y=True)
+    write("iris.csv", rows := rows[15:], labels := labels[15:])
+    with monkeypatch.context() as patch:
+        patch.delattr(Solutions, "_again")
+        report = shell.report(f"fit {options} iris.csv --target y --no-scale --folds 0")
+    solutions = model.set_params(**report["parameters"]).fit(rows, labels).solutions_.values()
+    for program, solution in zip(report["fit"]["programs"], solutions, strict=True):
+        found = [program[key] for key in ("margin", "budget", "cost", "errors", "support_vectors")]
+        own = solution.M, solution.budget, solution.cost, solution.errors, len(solution.support)
+        assert found == pytest.approx(own, rel=1e-6)
+        if solution.w is not None:
+            assert [term["w"] for term in program["coefficients"]] == pytest.approx(solution.w)
+            assert program["intercept"]["w"] == pytest.approx(solution.b)

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -128,7 +129,7 @@ def test_a_recipe_survives_json_and_prepares_a_new_file(tmp_path):
     )
     problem = read_problem(formats.read_sheet(old, dialect), dialect, method)
     recipe = problem.pipeline()["prepare"].fit(problem.X).recipe_
-    loaded = Recipe.from_json(json.loads(json.dumps(recipe.to_json(), allow_nan=False)))
+    loaded = Recipe.from_json(json.loads(json.dumps(asdict(recipe), allow_nan=False)))
     assert loaded == recipe
     assert loaded.of_kind("target")[0].levels == ("no", "yes")
     # 1, 5, 3 and 3 have the mean 3 and the variance 2.
