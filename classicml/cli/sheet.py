@@ -66,7 +66,7 @@ class Sheet:
     def of_frame(cls, path: Path, frame: pd.DataFrame, dialect: Dialect) -> Self:
         """Take a typed format's table, whose rows are counted from 1."""
         for name in frame.select_dtypes(exclude=["integer", "floating", "category"]):
-            frame[name] = frame[name].astype(object).map(as_text, decimal=dialect.decimal)
+            frame[name] = frame[name].astype(object).map(lambda v: as_text(v, dialect.decimal))
         frame = frame.rename(columns=str).set_axis(range(1, len(frame) + 1))
         return cls(path, frame, replace(dialect, sep=","))
 

@@ -65,7 +65,7 @@ def test_a_far_row_is_exact_in_a_product():
 
 
 def test_laplacian_on_wide_sparse_tables():
-    A, B = (sp.random_array((n, 2000), density=0.05, rng=n).toarray() for n in (20, 30))
+    A, B = (sp.random_array((n, 2000), density=0.05, random_state=n).toarray() for n in (20, 30))
     expected = laplacian_kernel(A, B, gamma=0.01)
     assert fm.Laplacian(0.01)(sp.csr_array(A), sp.csr_matrix(B)) == close(expected, 1e-12)
     assert fm.Laplacian(1)(sp.csr_array([[1, 0]]), [[0, -2]]) == close(np.exp([[-3]]), 1e-12)
