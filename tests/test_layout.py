@@ -16,7 +16,7 @@ STAGES = [
     "_api",
     "problems edits comparing",
     "program",
-    "solve",
+    "solve subsets",
     "solution tables fitted",
     "margins",
     "solving",

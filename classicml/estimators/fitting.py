@@ -15,20 +15,43 @@ from classicml.estimators.programs import (
 )
 from classicml.estimators.recipe import Recipe
 from classicml.estimators.records import Record
+from classicml.estimators.together import Together, goes_together
 from classicml.parallel import run_all
 from formulations.core.data import Data
 from formulations.core.inputs import Array, read_number
 from formulations.core.limits import DEFAULT_TIME_LIMIT, OutOfTime
 from formulations.errors import FormulationError
+from formulations.solving.plan import new_job
 
 
-def fit_contests(training: Training, contests: list[Contest], recipe: Recipe) -> list[Record]:
-    """The record of each contest's certified optimum, all within one time limit."""
+def time_limit_of(recipe: Recipe) -> float:
     limit = DEFAULT_TIME_LIMIT if recipe.time_limit is None else recipe.time_limit
+    return read_number(limit, "time_limit")
+
+
+def fit_contests(
+    training: Training,
+    contests: list[Contest],
+    recipe: Recipe,
+    known: list[Record | None] | None = None,
+) -> list[Record]:
+    """The record of each contest's certified optimum, all within one time limit.
+
+    Those that are ``known`` already, or that a batch certifies, get no program of their own.
+    """
+    limit = time_limit_of(recipe)
     # Workers may be on other machines, which share only the time of day.
-    deadline = time.time() + read_number(limit, "time_limit")
+    deadline = time.time() + limit
     try:
-        return _one_by_one(training, contests, recipe, deadline)
+        if known is None and len(contests) > 1 and goes_together(recipe):
+            with new_job(None, True, limit, recipe.progress, {}) as job:
+                [known] = Together([(training, contests)], recipe).records(recipe, job)
+        known = known or [None] * len(contests)
+        rest = [contest for contest, record in zip(contests, known, strict=True) if record is None]
+        solved = iter(
+            _one_by_one(training, rest, recipe, deadline, len(contests) == 1) if rest else ()
+        )
+        return [record or next(solved) for record in known]
     except OutOfTime:
         raise OutOfTime(
             f"No certified fit within the time limit of {limit:g} s, which covers the whole fit. "
@@ -37,10 +60,10 @@ def fit_contests(training: Training, contests: list[Contest], recipe: Recipe) ->
 
 
 def _one_by_one(
-    training: Training, contests: list[Contest], recipe: Recipe, deadline: float
+    training: Training, contests: list[Contest], recipe: Recipe, deadline: float, is_sole: bool
 ) -> list[Record]:
     """Solve a program for each contest. A worker is sent only the rows of its own."""
-    if len(contests) == 1:
+    if is_sole:
         data, rows = data_of(training, contests[0], recipe), training.rows_of(contests[0])
         return [_solved(data, rows, recipe, deadline, is_sole=True)]
     tasks = (

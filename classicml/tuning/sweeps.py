@@ -86,18 +86,22 @@ def _over_costs(
     step: ProgramEstimator, costs: list[object], folds: Iterator[Fold]
 ) -> list[list[Outcome]]:
     """Every cost in every fold. One that a fold has refused is not tried again."""
+    from classicml.tuning.costs import fits_together  # It imports CVXPY.
+
     outcomes: list[list[Outcome]] = []
-    for fold in folds:
+    for fold, fits in fits_together(step, costs, folds):
         earlier = outcomes[-1] if outcomes else [0.0] * len(costs)
         outcomes.append(
             [
-                last
-                if isinstance(last, Exception)
-                else _fit_and_score(clone(step).set_params(cost=cost), fold)
-                for cost, last in zip(costs, earlier, strict=True)
+                last if isinstance(last, Exception) else _or_refusal(partial(_scored, fit, fold))
+                for fit, last in zip(fits, earlier, strict=True)
             ]
         )
     return outcomes
+
+
+def _scored(fit: Callable[[], BaseEstimator], fold: Fold) -> float:
+    return fold.score(fit())
 
 
 def _over_ks(step: KNN, ks: Iterable[object], fold: Fold, sample: Sample) -> list[Outcome]:

@@ -29,7 +29,7 @@ TILE_COLUMNS = 256
 # It has about this many entries, so that it stays in a core's cache.
 TILE_ENTRIES = 2**17
 # A tile of sparse rows takes longer to set up, so it is this many times higher.
-SPARSE_TILES = 8
+SPARSE_TILES = 4
 # Up to this many rows, K takes 8 MB at most and may be computed once.
 STORED_ROWS = 1000
 # Work whose parts each give a whole vector is shared among threads in this many groups.
@@ -69,7 +69,7 @@ class KernelMatrix:
         """Whether a product with all of K is too quick to be worth any cache or float32."""
         return self.whole is not None or type(self.kernel) is Linear
 
-    def _map(self, function: Callable[[Part], Result], parts: list[Part]) -> list[Result]:
+    def map(self, function: Callable[[Part], Result], parts: list[Part]) -> list[Result]:
         """Apply ``function`` to each part. A user's kernel is called from one thread."""
         with np.errstate(over="ignore", invalid="ignore"):  # In far rows, which are replaced.
             if len(parts) > 1 and is_mercer(self.kernel):
@@ -83,9 +83,11 @@ class KernelMatrix:
             tile[far] = self.kernel(self.A[rows[far]], self.B[columns])
         return tile
 
-    def _height(self, width: int) -> int:
+    def _height(self, rows: int, columns: int) -> int:
+        """The rows of a tile, so chosen that the tiles of a large product are even in number."""
         entries = TILE_ENTRIES * (SPARSE_TILES if sp.issparse(self.tiles.operands()[0]) else 1)
-        return entries // max(1, min(width, TILE_COLUMNS))
+        count = -(-rows * min(columns, TILE_COLUMNS) // entries)
+        return -(-rows // (count + count % 2 * (rows * columns > 2 * TILE_ENTRIES) or 1)) or 1
 
     def block(self, rows: Array, columns: Array, dtype: type = np.float64) -> Array:
         """K[rows, columns]."""
@@ -94,8 +96,8 @@ class KernelMatrix:
         left, right = self.tiles.operands(dtype)
         left, right = _taken(left, rows), _taken(right, columns)
         if len(rows) * len(columns) <= 2 * TILE_ENTRIES:
-            return self._map(lambda _: self._tile(left, right, rows, columns), [0])[0]
-        downs = strips(0, len(rows), self._height(len(columns)))
+            return self.map(lambda _: self._tile(left, right, rows, columns), [0])[0]
+        downs = strips(0, len(rows), self._height(len(rows), len(columns)))
         pairs = [(down, over) for down in downs for over in strips(0, len(columns), TILE_COLUMNS)]
         out = np.empty((len(rows), len(columns)), left.dtype if self.tiles.lifted else float)
 
@@ -103,7 +105,7 @@ class KernelMatrix:
             down, over = pair
             out[pair] = self._tile(left[down], right[over], rows[down], columns[over])
 
-        self._map(fill, pairs)
+        self.map(fill, pairs)
         return out
 
     def product(
@@ -114,13 +116,16 @@ class KernelMatrix:
         A sparse matrix costs little if neighbouring rows of it use the same few columns.
         """
         kernel = self.kernel
+        if self.is_cheap and factors.ndim == 1 and 4 * len(columns) > self.B.shape[0]:
+            return self.times(np.bincount(columns, factors, self.B.shape[0]))[rows]
         if self.whole is not None:
-            return (dense(factors).T @ self.whole.T[columns]).T[rows]
+            return (dense(factors).T @ self.whole[columns]).T[rows]
         if type(kernel) is Linear:
-            slope = dense(_taken(self.B, columns).T @ factors)
-            return (
-                (self.A @ slope)[rows] if 2 * len(rows) > self.A.shape[0] else self.A[rows] @ slope
+            slope, is_most = (
+                dense(_taken(self.B, columns).T @ factors),
+                2 * len(rows) > self.A.shape[0],
             )
+            return (self.A @ slope)[rows] if is_most else _taken(self.A, rows) @ slope
         if isinstance(kernel, Lookup):  # By symmetry, whole rows of the matrix serve as columns.
             by_column = kernel.by_column(self.B[columns], dense(factors))
             lines = dense(sp.csr_array(np.atleast_2d(by_column.T)) @ kernel.matrix)
@@ -146,13 +151,13 @@ class KernelMatrix:
             for which, points, some, outputs in parts:
                 out[strip, *outputs] += np.dot(self._tile(chosen, points, rows[strip], which), some)
 
-        self._map(fill, strips(0, len(rows), self._height(len(columns))))
+        self.map(fill, strips(0, len(rows), self._height(len(rows), len(columns))))
         return out
 
     def _symmetric_product(self, rows: Array, factors: Array, dtype: type) -> Array:
         """K[rows, rows] @ factors, where each tile below the diagonal serves for its mirror too."""
         left, right = (_taken(operand, rows) for operand in self.tiles.operands(dtype))
-        factors, height = factors.astype(left.dtype), self._height(len(rows))
+        factors, height = factors.astype(left.dtype), self._height(len(rows), len(rows))
 
         def of_columns(over: slice) -> Array:
             points, out = right[over], np.zeros(len(rows))
@@ -168,7 +173,7 @@ class KernelMatrix:
 
         every = strips(0, len(rows), TILE_COLUMNS)
         groups = [every[first::GROUPS] for first in range(min(GROUPS, len(every)))]
-        return np.sum(self._map(of_group, groups), axis=0)
+        return np.sum(self.map(of_group, groups), axis=0)
 
     def times(self, a: Matrix, dtype: type = np.float64) -> Array:
         """K @ a, for a vector or a matrix. Only the columns of K that a needs are computed."""

@@ -151,9 +151,11 @@ def _inner_products(left: Matrix, right: Matrix) -> Array:
         return left @ right.T
     if left.shape[0] < right.shape[0]:
         return _inner_products(right, left).T
-    used, count = np.unique(right.indices), right.shape[0]
+    count, entries = right.shape[0], 1 + np.arange(right.nnz)
     place = np.zeros(left.shape[1], left.indices.dtype)  # Every other column meets a row of zeros.
-    place[used] = 1 + np.arange(len(used))
+    place[right.indices] = entries
+    used = right.indices[place[right.indices] == entries]
+    place[used] = entries[: len(used)]
     filled = np.zeros((1 + len(used), count), right.dtype)
     filled[place[right.indices], np.arange(count).repeat(np.diff(right.indptr))] = right.data
     moved = left.data, place[left.indices], left.indptr

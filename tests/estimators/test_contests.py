@@ -115,7 +115,9 @@ def test_hyperplanes_and_expansions_predict_together():
     table, labels = blobs(each=4, p=12)
     more = blobs(each=460, p=12, spread=0.3, seed=1)
     table, labels = np.r_[table, more[0][more[1] == 2]], np.r_[labels, more[1][more[1] == 2]]
-    model = cm.SupportVectorMachine("poly", degree=2, gamma=0.1).fit(table, labels)
+    model = cm.SupportVectorMachine("poly", degree=2, gamma=0.1, edits={"none": lambda p: p}).fit(
+        table, labels
+    )
     expected = by_solutions(model, table)
     fit, solution = model._fit, model.solutions_[0, 1]
     as_terms = fit.records[0]._replace(

@@ -82,10 +82,12 @@ def test_the_process_is_left_as_it_was(script):
 
 def test_what_cannot_fit_is_refused_before_it_is_built():
     dual = fm.svm(*sample(n=60_000), kernel=fm.Radial(1), cost=1)
+    p = dual.primal()
+    smooth = p.penalize("logistic", cp.sum(cp.logistic(-cp.multiply(p.y, p.f))))
     tracemalloc.start()
     for too_much in (
         lambda: dual.solve(presolve=False),
-        dual.drop("balance").solve,
+        smooth.solve,
         dual.primal().to_cvxpy,
         dual.to_cvxpy,
     ):
@@ -103,7 +105,7 @@ def test_the_limit_spares_the_fast_path(monkeypatch):
     assert Sign({1: 1})(program).solve().w[1] == 0
     assert Robust(0.1)(program).solve().certificate.passed
     with pytest.raises(fm.TooLarge, match="3,000 entries"):
-        program.penalize("squares", cp.sum_squares(program.f)).solve()
+        program.penalize("smooth", cp.sum(cp.logistic(program.f))).solve()
 
 
 def test_progress_goes_to_standard_error(capsys):
@@ -113,5 +115,5 @@ def test_progress_goes_to_standard_error(capsys):
 
 
 def test_a_hopeless_kernel_budget_is_refused_on_the_trend_of_its_slack():
-    with pytest.raises(fm.NotCertified, match="total slack is"):
+    with pytest.raises(fm.NotCertified, match="margins too much"):
         fm.svm(*sample(n=6000, p=1), kernel=fm.Radial(1), budget=50).solve()

@@ -25,6 +25,7 @@ GROWING = TILED | {"working_set.FIRST": 6, "decomposition.FIRST": 6}
 MODELLED = GROWING | {"decomposition.FEW": 4, "low_rank.RANK": 8, "low_rank.PART": 16}
 ITERATIVE = MODELLED | {
     "decomposition.STORED": 8,
+    "passes.STORED": 8,
     "iterative.FACTORISED": 4,
     "iterative.ROWS_PER_STEP": 1,
 }
@@ -32,7 +33,7 @@ THRESHOLDS = {
     "stored": {},
     "growing": GROWING,
     "modelled": MODELLED,
-    "triangle": ITERATIVE | {"iterative.STRIP": 4},
+    "triangle": ITERATIVE | {"iterative.STRIP": 4, "iterative.SHARED_FROM": 16},
     "nothing held": ITERATIVE | {"iterative.MAX_HELD": 0},
 }
 KINDS = ["plain", "duplicated", "heavy-tailed", "offset", "sparse", "unbalanced"]
@@ -139,7 +140,10 @@ def test_the_triangle_multiplies_as_the_whole_matrix_does(monkeypatch):
     monkeypatch.setattr(iterative, "STRIP", 4)
     X, x = table(0, 30, 3)[0], np.cos(np.arange(30))
     triangle = iterative.Triangle(KernelMatrix(fm.Radial(0.5), X, X), np.arange(30))
-    assert triangle.times(x) == pytest.approx(fm.Radial(0.5)(X, X) @ x, abs=1e-5)
+    triangle.include(np.arange(0, 30, 3))
+    triangle.include(np.arange(30))
+    product = triangle.times(np.arange(30), x)[triangle.place]
+    assert product == pytest.approx(fm.Radial(0.5)(X, X) @ x, abs=1e-5)
 
 
 def test_model_is_exact_at_low_rank():

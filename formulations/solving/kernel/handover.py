@@ -6,12 +6,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from formulations.core.limits import Job, require_room
+from formulations.derive.box import BoxDual, Point
 from formulations.derive.cones import Cones
 from formulations.derive.standard import Standard
 from formulations.kernels.features import pivoted_cholesky
 from formulations.solving.conic.attempts import Units, optimise
 from formulations.solving.conic.conditioning import Frame
-from formulations.solving.kernel.box import BoxDual, Point
 from formulations.solving.kernel.matrix import Matrices
 
 # The solver gets the free coefficients, and this many of those nearest to being so.

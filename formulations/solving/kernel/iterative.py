@@ -21,7 +21,11 @@ REDUCTION = 0.03
 # The float32 triangle holds at most this many rows, which take 0.8 GB.
 MAX_HELD = 20_000
 # It is cut into strips of this height.
-STRIP = 256
+STRIP = 128
+# Its products are shared among threads from this many rows on.
+SHARED_FROM = 1500
+# It is built again once under this share of its rows are free.
+LEAST_USED = 0.8
 # The relative error of a kernel entry in float32.
 SINGLE_ROUNDING = 2e-7
 # Woodbury's identity cancels too many digits if the diagonal part is a smaller share of K's.
@@ -34,53 +38,85 @@ def single_error(diagonal: Array, a: Array) -> Array:
 
 
 class Triangle:
-    """The lower triangle of K on some points, in float32 strips that end at the diagonal."""
+    """The lower triangle of K on a changing list of coefficients, in float32.
+
+    It is held in strips that end at the diagonal, so that more rows can be added.
+    """
 
     def __init__(self, K: Matrices, points: Array) -> None:
-        def strip_of(over: slice) -> Array:
-            block = K.block(points[over.start :], points[over], np.float32)
+        self.K, self.points = K, points
+        self.rows, self.place = np.arange(0), np.full(len(points), -1)
+        self.strips: list[Array] = []
+
+    def include(self, rows: Array) -> None:
+        """Hold these coefficients too, and start afresh if too few of those held are among them."""
+        new = rows[self.place[rows] < 0]
+        if len(rows) < LEAST_USED * (total := len(self.rows) + len(new)) or total > MAX_HELD:
+            self.place[self.rows], self.rows, self.strips, new = -1, self.rows[:0], [], rows
+        first, self.rows = len(self.rows), np.r_[self.rows, new]
+        self.place[new], points = np.arange(first, len(self.rows)), self.points[self.rows]
+
+        def strip_of(down: slice) -> Array:
+            block = self.K.block(points[down], points[: down.stop], np.float32)
             return block.astype(np.float32, copy=False)
 
-        self.strips = [*map(strip_of, strips(0, len(points), STRIP))]
+        self.strips += self.K.map(strip_of, strips(first, len(self.rows), STRIP))
 
-    def times(self, x: Array) -> Array:
+    def times(self, rows: Array, x: Array) -> Array:
+        """K[held, rows] @ x, for some rows that are held."""
         scale = np.abs(x).max() or 1.0  # Keeps small products clear of float32's underflow.
-        scaled = (x / scale).astype(np.float32)
+        held = np.zeros(len(self.rows), np.float32)
+        held[self.place[rows]] = x / scale
 
         def product(some: list[Array]) -> Array:
-            out = np.zeros(len(x))
+            out = np.zeros(len(held))
             for strip in some:
-                first, width = len(x) - len(strip), strip.shape[1]
-                out[first:] += np.dot(strip, scaled[first : first + width])
-                out[first : first + width] += np.dot(scaled[first + width :], strip[width:])
+                first, end = strip.shape[1] - len(strip), strip.shape[1]
+                out[first:end] += np.dot(strip, held[:end])
+                out[:first] += np.dot(held[first:end], strip)[:first]
             return out
 
-        groups = 1 if len(x) < 6 * STRIP else 4
+        groups = 4 if len(held) > SHARED_FROM else 1
         parts = thread_map(product, [self.strips[i::groups] for i in range(groups)])
         return scale * np.sum(parts, axis=0)
 
 
 class Iterative:
-    """K on the points of one problem, computed only as accurately as the ``goal`` needs."""
+    """K on the ``chosen`` coefficients of one problem, computed only as well as the goal needs."""
 
-    def __init__(self, K: Matrices, points: Array, model: LowRank, goal: float, job: Job) -> None:
-        self.K, self.points, self.model, self.goal, self.job = K, points, model, goal, job
-        self.diagonal, self.factorise_up_to = np.abs(model.diagonal), FACTORISED
-        self.triangle = None if K.is_cheap or len(points) > MAX_HELD else Triangle(K, points)
+    def __init__(
+        self,
+        triangle: Triangle,
+        model: LowRank,
+        chosen: Array,
+        violation: float,
+        goal: float,
+        job: Job,
+    ) -> None:
+        self.K, self.triangle, self.chosen, self.job = triangle.K, triangle, chosen, job
+        self.points, self.model = triangle.points[chosen], model.among(chosen)
+        self.diagonal, self.factorise_up_to = np.abs(self.model.diagonal), FACTORISED
+        self.violation, self.goal = violation, goal
 
     def times(self, change: Array) -> Array:
-        x = change[0]
-        return self._times(x, single_error(self.diagonal, x)[0] < REDUCTION * self.goal)[None]
+        in_single = single_error(self.diagonal, change)[0] < REDUCTION * self.goal
+        used = np.flatnonzero(change)
+        return self._product(np.arange(len(self.points)), used, change[0, used], in_single)[None]
 
-    def _times(self, x: Array, in_single: bool) -> Array:
-        if not (used := np.flatnonzero(x)).size:
-            return x
+    def _product(self, rows: Array, columns: Array, x: Array, in_single: bool) -> Array:
+        """K[rows, columns] @ x, with as much as it can from the triangle."""
         if self.model.is_exact:
-            return self.model.times(x[None])[0]
-        if in_single and self.triangle:
-            return self.triangle.times(x)
-        dtype = np.float32 if in_single else np.float64
-        return self.K.product(self.points, self.points[used], x[used], dtype)
+            return self.model.times(np.bincount(columns, x, len(self.points))[None])[0, rows]
+        triangle, out = self.triangle, np.empty(len(rows))
+        places, is_held = triangle.place[self.chosen[rows]], np.zeros(len(rows), bool)
+        is_many = in_single and 8 * len(columns) > len(triangle.rows)
+        if is_many and triangle.place[self.chosen[columns]].min() >= 0:
+            is_held = places >= 0
+            out[is_held] = triangle.times(self.chosen[columns], x)[places[is_held]]
+        if not is_held.all():
+            some, dtype = self.points[rows[~is_held]], np.float32 if in_single else np.float64
+            out[~is_held] = self.K.product(some, self.points[columns], x, dtype)
+        return out
 
     def solve(
         self, free: Array, ridge: Array, wanted: Array, pushes: Array, give: Array, lack: Array
@@ -108,13 +144,9 @@ class Iterative:
         """x ↦ (K + ridge)x on the free rows."""
         if not (in_single or self.K.is_cheap or len(rows) > LARGEST_FACTOR):
             return self._matrix(rows, ridge).dot
-        padded = np.zeros(len(self.points))
-
-        def times(x: Array) -> Array:
-            padded[rows] = x
-            return self._times(padded, in_single)[rows] + ridge * x
-
-        return times
+        if in_single and len(rows) <= MAX_HELD and not self.K.is_cheap:
+            self.triangle.include(self.chosen[rows])
+        return lambda x: self._product(rows, rows, x, in_single) + ridge * x
 
     def _iterate(
         self, rows: Array, ridge: Array, wanted: Array, pushes: Array, give: Array, lack: Array
@@ -126,7 +158,8 @@ class Iterative:
         rounding = SINGLE_ROUNDING * np.sqrt(len(rows)) * np.median(diagonal)
         is_stiff = bool(np.median(stiffness) * REDUCTION > rounding)
         times, inverse = self._operator(rows, ridge, is_stiff), self.model.inverse(rows, stiffness)
-        responses, E = inverse(pushes[0]).reshape(-1, len(rows)), pushes[0]
+        E = pushes[0]
+        responses = inverse(E) if len(E) else E
 
         def model(left: Array, lack: Array) -> tuple[Array, Array]:
             x, s = bordered(np.r_[inverse(left[None]), responses][None], pushes, give, lack)
@@ -136,7 +169,9 @@ class Iterative:
         left = wanted[0] - times(x) - s @ E
         direction, turn = model(left, 0 * lack)
         square = left @ direction
-        goal = max(np.abs(left - turn @ E).max(), self.goal) * REDUCTION ** (1 if is_stiff else 3)
+        # A step that starts far off must still end well within the violation of the whole solve.
+        size = np.clip(np.abs(left - turn @ E).max(), self.goal, 3 * self.violation)
+        goal = size * REDUCTION ** (1 if is_stiff else 3)
         for _ in range(1 + len(x) // ROWS_PER_STEP):
             self.job.remaining()
             image = times(direction) + turn @ E

@@ -24,6 +24,8 @@ NEGLIGIBLE = 1e-8
 # A model that misses this share of the diagonal is kept in float32, which is twice as quick.
 # Every row is then taken to miss as much, so that rounding stays far below the ridge.
 COARSE = 0.02
+# So are the last ones, while they hold under this share of what the model misses.
+TRIM = 0.02
 # Products with the factor are shared among threads in parts of this many rows.
 PART = 1024
 
@@ -57,7 +59,12 @@ class LowRank:
         whitening = lapack.dtrtri(np.tril(packed[:rank, :rank]), lower=True)[0].T
         basis = sample[order[:rank] - 1]
         probe = points[:: 1 + n // count]
-        missed = K.diagonal[probe] - np.sum((K.block(probe, basis) @ whitening) ** 2, axis=1)
+        squares = (K.block(probe, basis) @ whitening) ** 2
+        missed = K.diagonal[probe] - squares.sum(axis=1)
+        # The last directions go if together they hold little beside what the model misses anyway.
+        from_the_end = np.median(np.cumsum(squares[:, ::-1], axis=1), axis=0)
+        rank = max(1, int(np.count_nonzero(from_the_end >= TRIM * np.median(missed))))
+        basis, whitening = basis[:rank], whitening[:rank, :rank]
         is_coarse = np.median(missed) > COARSE * typical
         dtype = np.float32 if is_coarse else np.float64
         L = K.block(points, basis, dtype).astype(dtype, copy=False)

@@ -16,6 +16,7 @@ class Extended:
 
     def __init__(self, K: KernelMatrix, columns: Array) -> None:
         self.K, self.columns, self.n, self.is_cheap = K, columns, len(K.diagonal), K.is_cheap
+        self.map = K.map
 
     @cached_property
     def diagonal(self) -> Array:

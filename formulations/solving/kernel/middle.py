@@ -4,8 +4,8 @@ import numpy as np
 import scipy.linalg
 
 from formulations.core.inputs import Array
+from formulations.derive.box import BALANCED, BoxDual, Point, weighted
 from formulations.derive.standard import snapped
-from formulations.solving.kernel.box import BALANCED, BoxDual, Point, weighted
 
 
 def with_middle_shared(dual: BoxDual, at: Point) -> Point:

@@ -13,7 +13,7 @@ from scipy.optimize import brentq
 
 from formulations.core.inputs import Array
 from formulations.core.limits import Job
-from formulations.solving.kernel.box import BALANCED, BoxDual, Point
+from formulations.derive.box import BALANCED, BoxDual, Point
 from formulations.solving.kernel.systems import System
 
 MAX_STEPS = 300
@@ -63,6 +63,13 @@ def settle(
             break
     found.put(rounds.places, rounds.centre)
     return found
+
+
+def typical_size(a: Array) -> Array:
+    """The size of the larger coefficients, which a few heavy observations do not inflate."""
+    sizes = np.abs(a)
+    mean = sizes.sum(axis=1) / np.maximum(np.count_nonzero(a, axis=1), 1)
+    return np.minimum(sizes.max(axis=1), 2 * mean)
 
 
 class _Rounds:
@@ -115,9 +122,9 @@ class _Rounds:
 
         is_done = is_settled = (changes <= self.share * free) & is_near & ~is_adrift
         if is_settled.any():
-            point = self._moved(self.at, np.where(is_settled[:, None], inside, self.at.a))
+            self.at = point = self._moved(self.at, np.where(is_settled[:, None], inside, self.at.a))
             is_settled &= (changes == 0) | (self._gain(point) > 0)
-            is_done = is_settled & self._recentre(is_settled, point, size, changes == 0)
+            is_done = is_settled & self._recentre(is_settled, point, changes == 0)
         has_slipped = (changes >= self.fewest) & ~is_settled
         if (is_stuck := has_slipped & self.has_slipped).any():
             self.ridge = np.where(is_stuck, self.ridge * FALL, self.ridge)
@@ -143,11 +150,12 @@ class _Rounds:
         slopes = self.dual.gradient(point) + self.dual.gradient(centre)
         return np.vecdot(point.a - centre.a, slopes) / 2
 
-    def _recentre(self, marked: Array, point: Point, size: Array, is_exact: Array) -> Array:
+    def _recentre(self, marked: Array, point: Point, is_exact: Array) -> Array:
         """Start a new round at this point in the marked problems. Says where it meets the goal."""
         self.centre = self.centre.but(marked, point)
         violation = self.dual.worst(point, self.typical)
         most, least = np.where(is_exact, [[LEAP], [FALL]], [[FALL], [FALL**0.5]])
+        size = typical_size(point.a)
         suited = DAMPING * violation / (size + (size == 0))
         fallen = np.minimum(np.maximum(suited, self.ridge / most), self.ridge / least)
         fallen = np.maximum(fallen, LEAST_RIDGE * self.typical)

@@ -9,14 +9,15 @@ from formulations.certificate.results import Proposal
 from formulations.core.inputs import Array
 from formulations.core.limits import Abandoned, Job
 from formulations.core.threads import single_threaded_blas
+from formulations.derive.box import Point
 from formulations.derive.forms import Forms
 from formulations.errors import NotCertified
 from formulations.kernels.spaces import Space, Span, column_units
 from formulations.solving.completion import with_bound_multipliers
 from formulations.solving.conic.whole import flat_intercept
-from formulations.solving.kernel.box import Point
+from formulations.solving.kernel.batch import SWAMPED
 from formulations.solving.kernel.copies import Copies
-from formulations.solving.kernel.decomposition import SWAMPED, Optimum, decompose
+from formulations.solving.kernel.decomposition import Optimum, decompose
 from formulations.solving.kernel.handover import on_working_set
 from formulations.solving.kernel.middle import with_middle_shared
 from formulations.solving.kernel.posing import Posed

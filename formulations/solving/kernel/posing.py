@@ -7,13 +7,13 @@ from formulations.certificate.bound import with_scores
 from formulations.certificate.results import Proposal
 from formulations.core.inputs import Array, dense
 from formulations.core.limits import require_room
+from formulations.derive.box import BoxDual
 from formulations.derive.pieces import Pieces, linear_term
 from formulations.derive.standard import ROUNDING, snapped
 from formulations.kernels.functions import squared_norms
 from formulations.kernels.products import KernelMatrix
 from formulations.kernels.spaces import Columns, Space, Span
 from formulations.solving.completion import with_private
-from formulations.solving.kernel.box import BoxDual
 from formulations.solving.kernel.matrix import Extended, Matrices
 
 
@@ -78,7 +78,7 @@ class Posed:
             return KernelMatrix(K.kernel, rows, rows), lengths
         slopes = self.span.merged(dense(compound[:, : scores - 1]).T)
         columns = _products(self.span, slopes)
-        lengths = lengths_from(np.vecdot(slopes, columns, axis=0))
+        lengths = lengths_from(np.vecdot(slopes.T, columns.T))
         self._slopes, columns = slopes / lengths, columns / lengths
         return Extended(K, np.r_[columns, self._slopes.T @ columns]), lengths
 

@@ -8,8 +8,9 @@ from typing import Protocol, Self
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from formulations.core.inputs import Array
-from formulations.solving.kernel.box import weighted
+from formulations.core.inputs import Array, dense
+from formulations.derive.box import weighted
+from formulations.kernels.products import KernelMatrix
 from formulations.solving.kernel.matrix import Matrices
 
 # Up to this size, a batch of matrices is gathered and solved in one call, free rows or not.
@@ -134,6 +135,31 @@ class Stacked:
         matrices[:, diagonal, diagonal] += np.where(free, ridge, 1)
         right = np.concatenate([wanted[:, None], pushes], axis=1) * free[:, None]
         solved = np.linalg.solve(matrices, right.swapaxes(1, 2)).swapaxes(1, 2) * free[:, None]
+        return bordered(solved, pushes, give, lack)
+
+
+class Narrow:
+    """The linear kernel of a batch of problems with few columns, by Woodbury's identity."""
+
+    def __init__(self, K: KernelMatrix, points: Array) -> None:
+        self.diagonal = K.diagonal[points]
+        self.tables = dense(K.A[points.ravel()]).reshape(*points.shape, -1)
+
+    def taken(self, problems: Array) -> Self:
+        fewer = copy(self)
+        fewer.tables, fewer.diagonal = self.tables[problems], self.diagonal[problems]
+        return fewer
+
+    def times(self, change: Array) -> Array:
+        return (self.tables @ (change[:, None] @ self.tables).mT)[..., 0]
+
+    def solve(
+        self, free: Array, ridge: Array, wanted: Array, pushes: Array, give: Array, lack: Array
+    ) -> tuple[Array, Array]:
+        X, weights = self.tables, (free / ridge)[:, None]
+        right = np.concatenate([wanted[:, None], pushes], axis=1) * weights
+        inner = np.eye(X.shape[2]) + (X * weights.mT).mT @ X
+        solved = right - (X @ np.linalg.solve(inner, (right @ X).mT)).mT * weights
         return bordered(solved, pushes, give, lack)
 
 

@@ -12,7 +12,7 @@ from formulations.solving.cost_search import cost_for_budget
 # A total is matched to its cap to this relative error.
 TOLERANCE = 1e-10
 # Where several caps bind, each is met in turn at most this many times.
-MAX_SWEEPS = 6
+MAX_SWEEPS = 3
 
 
 def prices_for(
@@ -48,5 +48,5 @@ def prices_for(
             meet(row, TOLERANCE if is_alone else TOLERANCE**0.25)
         if not is_alone and (binding := prices > 0).any():
             start = np.log(prices[binding])
-            shares(root(shares, start, options={"xtol": TOLERANCE / 100, "eps": TOLERANCE}).x)
+            shares(root(shares, start, options={"xtol": TOLERANCE / 100}).x)
     return prices

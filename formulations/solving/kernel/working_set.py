@@ -3,7 +3,7 @@
 import numpy as np
 
 from formulations.core.inputs import Array
-from formulations.solving.kernel.box import BoxDual, Point
+from formulations.derive.box import BoxDual, Point
 
 # The first working set has this many coefficients, and each later one as many to spare.
 FIRST = 64
@@ -31,7 +31,7 @@ def choose(
         return np.broadcast_to(np.arange(dual.size), at.a.shape), sizes
     order = np.where(is_free, -np.inf, -violations)
     if not at.a.any():
-        order = _spread(np.sign(dual.gradient(at)) * (violations > 0))
+        order = _spread((dual.upper > 0) * 1 - (dual.lower < 0))
     chosen = np.argpartition(order, sizes.max() - 1, axis=1)[:, : sizes.max()]
     order = np.argsort(np.take_along_axis(order, chosen, axis=1), axis=1)
     return np.take_along_axis(chosen, order, axis=1), sizes
