@@ -28,8 +28,9 @@ from formulations.kernels.spaces import Columns, Span
 from formulations.solving.conic.solvers import solver_name
 from formulations.solving.conic.whole import solve_whole
 from formulations.solving.kernel.path import solve_by_decomposition
-from formulations.solving.linear.merging import can_merge, solve_merged
+from formulations.solving.linear.merging import can_merge, is_tall, solve_merged
 from formulations.solving.linear.rotation import can_rotate, solve_rotated
+from formulations.solving.linear.smoothing import smoothing, solve_smoothed
 
 Method = Callable[[], Proposal]
 
@@ -114,6 +115,9 @@ class Plan:
         elif width > WIDE and may_decompose and forms.pieces:
             yield self._decomposed
         space = self.columns
+        may_smooth = not job.wants_solver and is_tall(forms, space.width)
+        if may_smooth and (posed := smoothing(forms, space, job)):
+            yield partial(solve_smoothed, posed)
         if can_merge(forms, space.width):
             yield partial(solve_merged, forms, space, job)
         elif width <= WIDE and may_decompose and data.n * width > SMALL_TABLE and forms.pieces:

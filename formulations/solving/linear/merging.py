@@ -24,7 +24,7 @@ from formulations.solving.completion import completed, shortfalls
 from formulations.solving.conic.explicit import Explicit
 from formulations.solving.conic.ties import with_middle_intercept
 from formulations.solving.conic.whole import flat_shortfall, natural_units, solve_explicit
-from formulations.solving.linear.smoothing import smoothed_shortfall
+from formulations.solving.linear.smoothing import NAME, SmoothedHinges
 
 # Merging pays from this many hinges.
 MIN_ROWS = 400
@@ -43,11 +43,14 @@ MAX_ROUNDS = 60
 EITHER_SIDE = 1e-10
 
 
+def is_tall(forms: Forms, width: int) -> bool:
+    """Whether there are many observations, beside coordinates of this width."""
+    return forms.data.n >= max(MIN_ROWS, MIN_ROWS_PER_COLUMN * width) and width <= MAX_COLUMNS
+
+
 def can_merge(forms: Forms, width: int) -> bool:
     """Whether the problem is a sum of many hinges, in coordinates of this width."""
-    if forms.data.n < max(MIN_ROWS, MIN_ROWS_PER_COLUMN * width) or width > MAX_COLUMNS:
-        return False
-    separable = forms.separable
+    separable = forms.separable if is_tall(forms, width) else None
     if separable is None or not separable.weights.any():
         return False
     return int(np.count_nonzero(separable.columns)) <= 4 * width + SPARE_COLUMNS
@@ -56,17 +59,9 @@ def can_merge(forms: Forms, width: int) -> bool:
 class _Merging:
     """The skeleton is the problem without its hinges. Each round adds one hinge for each group."""
 
-    def __init__(self, forms: Forms, separable: Separable, space: Columns) -> None:
-        self.forms, self.separable, self.hinges, self.space = (
-            forms,
-            separable,
-            separable.hinges,
-            space,
-        )
-        problem, hinges = forms.problem, self.hinges
-        if hinges.rest.any():
-            problem = replace(problem, b=problem.b - problem.times(hinges.rest))
-        self.skeleton = Explicit(problem, space, separable.others, separable.columns)
+    def __init__(self, forms: Forms, separable: Separable, skeleton: Explicit) -> None:
+        self.forms, self.separable, self.skeleton = forms, separable, skeleton
+        self.hinges, self.space, hinges = separable.hinges, skeleton.space, separable.hinges
         self.totals = self.skeleton.row_of(separable.totals)
         self.flat = flat_shortfall(forms)
         # Hinges can share a group only if their slack counts in proportion in every row.
@@ -172,10 +167,12 @@ def _ends(sign: Array, inside: Array, outside: Array, shortfall: Array) -> Array
 def solve_merged(forms: Forms, space: Columns, job: Job) -> Proposal:
     """Solve on groups, and split those that straddle the margin until none does."""
     assert forms.separable is not None
-    merging, unit = _Merging(forms, forms.separable, space), unit_of(forms)
+    smoothed = SmoothedHinges(forms, space, job)
+    merging, unit = _Merging(forms, forms.separable, smoothed.skeleton), unit_of(forms)
     hinges, live = merging.hinges, merging.weights > 0
     near = NEAR_PER_COLUMN * (space.width + 1) + NEAR_EXTRA
-    shortfall = smoothed_shortfall(forms, merging.skeleton, merging.totals, near, job)
+    with job.traced(NAME, len(smoothed.newton.x), len(smoothed.newton.problem.b)):
+        shortfall = smoothed.shortfalls(near)
     apart = _least_distinct(np.abs(shortfall), near)
     groups = _split(merging.kinds, shortfall > 0, apart, shortfall)
     for _ in range(MAX_ROUNDS):

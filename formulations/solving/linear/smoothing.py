@@ -1,234 +1,207 @@
-"""A guess at a linear model, by Newton steps on hinges that are rounded at their corners."""
+"""The linear fast path: a program as losses of single rows, beside a small problem on the whole."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import replace
 
 import numpy as np
-import scipy.sparse as sp
 
-from formulations.certificate.bound import proves_infeasible
+from formulations.certificate.bound import with_scores
 from formulations.certificate.judge import unit_of
-from formulations.core.inputs import Array, Matrix, dense
+from formulations.certificate.results import Proposal
+from formulations.core.inputs import Array
 from formulations.core.limits import Job
+from formulations.core.threads import single_threaded_blas
 from formulations.derive.forms import Forms
-from formulations.kernels.spaces import LEAST_SPREAD
-from formulations.solving.conic.attempts import NoSolution
-from formulations.solving.conic.conditioning import Conditioned
+from formulations.derive.pieces import Pieces
+from formulations.derive.standard import OF_THE_MATRIX, no_columns, snapped
+from formulations.errors import NotCertified
+from formulations.kernels.spaces import LEAST_SPREAD, Columns
+from formulations.solving.completion import completed, with_bound_multipliers, with_private
+from formulations.solving.conic.attempts import NEARLY_FLAT
 from formulations.solving.conic.explicit import Explicit
-from formulations.solving.conic.solvers import run_solver
 from formulations.solving.conic.whole import natural_units
 from formulations.solving.cost_search import cost_for_budget
-from formulations.solving.line_search import best_step
+from formulations.solving.linear.newton import EXACT, Newton
+from formulations.solving.linear.rows import Rows, Sides
 
 NAME = "SMOOTHING"
-# The rounded part starts this wide, in margins.
-WIDEST = 4.0
-# It narrows by this factor at a time.
-NARROWING = 4.0
-# It gets no narrower than this.
-NARROWEST = 1e-9
-# There are at most this many steps at one width.
-MAX_STEPS = 12
-# A width is settled once a step moves the rows in the band by less than this share of it.
-SETTLED = 0.25
-# The Hessian only steers, so it is formed from at most this many rows for each coefficient.
-HESSIAN_ROWS = 60
-# The sample has this many hinges for each coefficient.
-SAMPLE_ROWS = 150
-# It places the boundary well enough for a band of this width.
-SAMPLED_WIDTH = 0.2
-# A hinge this many widths from the margin is taken to stay on its side.
-NEAR_WIDTHS = 4
-# It pays to leave those out once they are this share of all.
-MOSTLY = 0.8
-# A hard hinge among soft ones is given this many times their mean weight.
-HARD_WEIGHT = 100
+# Beside a few for each coordinate, the skeleton may have so many variables, and as many rows.
+SPARE = 500
 
 
-def smoothed_shortfall(
-    forms: Forms, skeleton: Explicit, totals: Array, band_rows: int, job: Job
-) -> Array:
-    """Each hinge's shortfall near the optimum. Of the ``totals``, only a budget is seen."""
-    separable = forms.separable
-    assert separable is not None
-    weights, soft = separable.weights, separable.hinges.is_soft
-    scale = weights.mean()
-    smoothed = job.memory.pop(NAME, None)
-    if smoothed is None or len(smoothed.rows.sign) != len(weights):
-        hard = 1 if soft.all() or not soft.any() else np.where(soft, 1, np.nan)
-        shares = np.nan_to_num(weights / scale * hard, nan=HARD_WEIGHT, copy=False)
-        smoothed = SmoothedHinge(forms, skeleton, totals, shares, band_rows)
-    with job.traced(NAME, len(smoothed.x), len(smoothed.problem.b)):
-        if separable.is_priced:
-            smoothed.at_cost(scale, job)
-        else:
-            smoothed.at_budget(separable.budget / scale / smoothed.unit, job)
-    job.memory[NAME] = smoothed
-    return smoothed.rows.shortfall
+class _Smoothing:
+    """Newton's method on a skeleton, which is the problem without the losses of single rows.
 
-
-@dataclass
-class Rows:
-    """Some of the hinges. A hinge's shortfall changes by ``pushes``·Δshared - sign·X·Δw."""
-
-    X: Matrix
-    sign: Array
-    pushes: Array
-    weights: Array
-    shortfall: Array
-
-    def taken(self, chosen: Array, factor: float = 1) -> "Rows":
-        weights, shortfall = factor * self.weights[chosen], self.shortfall[chosen]
-        return Rows(self.X[chosen], self.sign[chosen], self.pushes[chosen], weights, shortfall)
-
-    def change(self, step: Array) -> Array:
-        """How the shortfalls change with the slope and the shared variables."""
-        p = self.X.shape[1]
-        return np.dot(self.pushes, step[p:]) - self.sign * (self.X @ step[:p])
-
-    def gradient(self, slopes: Array) -> Array:
-        """The gradient of Σ weight·slope·shortfall."""
-        pull = slopes * self.weights
-        return np.concatenate([-((pull * self.sign) @ self.X), pull @ self.pushes])
-
-
-class SmoothedHinge:
-    """Minimises the skeleton's objective + cost·Σ weightᵢ·hinge(uᵢ) subject to the skeleton's rows.
-
-    Here uᵢ is the shortfall of hinge i, in margins. A hinge's slope rises from 0 to 1 across a band
-    of some width about u = 0, which narrows until it holds only ``band_rows`` hinges. While the
-    band is wide, a sample of the hinges is enough. Once it is narrow, those far from it are linear.
+    ``kept`` marks the skeleton's rows that it sees. ``pushes`` says what the ``shared`` variables
+    add to the score in each loss.
     """
 
     def __init__(
-        self, forms: Forms, skeleton: Explicit, totals: Array, weights: Array, band_rows: int
+        self, forms: Forms, skeleton: Explicit, kept: Array, shared: Array, pushes: Array, job: Job
     ) -> None:
-        hinges, problem, none = forms.hinges, skeleton.problem, np.arange(0)
-        assert hinges is not None
-        kept = problem.row_counts > 0
-        kept[problem.cones.linear :] = True
-        kept[totals[totals < problem.cones.linear]] = False
-        problem = problem.only(kept)
-        shared = skeleton.position[hinges.shared]
-        self.columns, self.unit = np.r_[problem.slope, shared], unit_of(forms)
+        problem, none, unit = skeleton.problem, no_columns(), unit_of(forms)
+        self.kept = kept & (problem.row_counts > 0)
+        self.kept[problem.cones.linear :] = True
+        self.skeleton, self.shared, self.pushes = skeleton, skeleton.position[shared], pushes
+        problem = problem.only(self.kept)
         frame = natural_units(forms, problem, none, none, none).natural
-        sizes = self.unit / np.maximum(np.abs(hinges.pushes).max(axis=0), LEAST_SPREAD)
-        frame.scale[shared] = np.fmin(frame.scale[shared], sizes)
-        conditioned = Conditioned(problem, frame)
-        self.problem, self.weight = conditioned.problem, conditioned.weight
-        self.scale = conditioned.scale[self.columns] / self.unit
-        self.P, self.spread = self.problem.P.toarray(), problem.spread
-        X = skeleton.space.X if hinges.is_one_each else skeleton.space.X[hinges.observation]
-        start = 0 if frame.origin is None else hinges.pushes @ frame.origin[shared]
-        self.rows = Rows(X, hinges.sign, hinges.pushes, weights, (hinges.level + start) / self.unit)
-        self.x, self.band_rows = np.zeros(len(problem.c)), band_rows
-        self.width, self.cost, self.feasible = WIDEST, 0.0, not len(self.problem.b)
-        self._mean_weight = weights.mean()
+        sizes = unit / np.maximum(np.abs(pushes).max(axis=0), LEAST_SPREAD)
+        frame.scale[self.shared] = np.fmin(frame.scale[self.shared], sizes)
+        self.newton, self.origin, self.job = Newton(problem, frame, unit, job), frame.origin, job
 
-    @cached_property
-    def _sample(self) -> Array | None:
-        """An even sample of the hinges, unless it would not be much smaller than all of them."""
-        n, count = len(self.rows.sign), SAMPLE_ROWS * len(self.columns)
-        return (
-            np.unique(np.random.default_rng(0).integers(n, size=count)) if n > 4 * count else None
+    def rows(
+        self,
+        point: Array | None,
+        pushes: Array,
+        target: Array,
+        box: tuple[Array, Array],
+        softness: Array,
+    ) -> Rows:
+        """The losses, with their residuals at the origin."""
+        start = 0 if self.origin is None else pushes @ self.origin[self.shared]
+        X = self.skeleton.space.X
+        return Rows(X, point, self.shared, pushes, start - target, *box, softness)
+
+    def proposal(self, rows: Rows) -> Proposal:
+        """The optimum in the skeleton's variables and rows, if it is one that needs no solver."""
+        newton, z = self.newton, np.zeros(len(self.kept))
+        if not newton.minimise(rows):
+            raise NotCertified("The rows near the margin did not settle.")
+        is_flat = (variation := newton.variation(newton.x)) < 10 * EXACT
+        if (variation < NEARLY_FLAT and not is_flat) or newton.is_tied(rows):
+            raise NotCertified("f is nearly constant, or the intercept has several optima.")
+        newton.x[newton.problem.slope] *= not is_flat
+        z[self.kept] = newton.multipliers
+        # A coefficient that a row or a penalty holds at zero is exactly that.
+        x = snapped(newton.x, 10 * EXACT * newton.scale * (newton.problem.column_counts > 0))
+        return self.skeleton.restore(Proposal(x, z, NAME, self.origin))
+
+
+class SmoothedHinges(_Smoothing):
+    """The hinges of a separable problem. Of its totals, only a budget is seen."""
+
+    def __init__(self, forms: Forms, space: Columns, job: Job) -> None:
+        assert forms.separable is not None
+        self.separable, problem = forms.separable, forms.problem
+        self.hinges = hinges = self.separable.hinges
+        if hinges.rest.any():
+            problem = replace(problem, b=problem.b - problem.times(hinges.rest))
+        skeleton = Explicit(problem, space, self.separable.others, self.separable.columns)
+        kept = np.ones(len(skeleton.problem.b), bool)
+        kept[skeleton.row_of(self.separable.totals)] = False
+        pushes = hinges.pushes * -hinges.sign[:, None]
+        super().__init__(forms, skeleton, kept, hinges.shared, pushes, job)
+
+    def _at_cost(self, cost: float) -> Rows:
+        hinges = self.hinges
+        most = np.where(hinges.is_soft, cost * self.separable.weights, np.inf) * -hinges.sign
+        box = np.minimum(most, 0), np.maximum(most, 0)
+        point, none = (
+            None if hinges.is_one_each else hinges.observation,
+            np.broadcast_to(0.0, len(most)),
+        )
+        return self.rows(point, self.pushes, hinges.sign * hinges.level, box, none)
+
+    def optimum(self) -> Proposal:
+        hinges, rows = self.hinges, self._at_cost(1)
+        point = self.proposal(rows)
+        point.z[hinges.row] = np.abs(rows.z) / hinges.scale
+        return completed(hinges, point)
+
+    def shortfalls(self, near: int) -> Array:
+        """Each hinge's shortfall at a guess, which may misplace about ``near`` of them."""
+        separable, hinges, newton = self.separable, self.hinges, self.newton
+        found = {}
+
+        def slack_at(cost: float) -> float:
+            newton.minimise(rows := self._at_cost(cost), near)
+            found["shortfalls"] = rows.residual * -hinges.sign
+            self.job.memory["cost"] = cost
+            return float(separable.weights @ np.maximum(found["shortfalls"], 0))
+
+        if separable.is_priced or not hinges.is_soft.any():
+            slack_at(1)
+        else:
+            natural = newton.unit / newton.problem.spread.max() ** 2 / separable.weights.mean()
+            start = self.job.memory.get("cost", natural)
+            cost_for_budget(slack_at, separable.budget, start, (near / len(hinges.row)) ** 2 + 1e-5)
+        return np.nan_to_num(found["shortfalls"], copy=False)
+
+
+class SmoothedPieces(_Smoothing):
+    """Any loss that is made of pieces. Those that read an observation are smoothed."""
+
+    def __init__(
+        self, forms: Forms, pieces: Pieces, rows: Array, columns: Array, space: Columns, job: Job
+    ):
+        self.pieces, skeleton = pieces, Explicit(forms.problem, space, rows, columns)
+        kept = np.ones(len(skeleton.problem.b), bool)
+        super().__init__(
+            forms, skeleton, kept, pieces.shared, (pieces.pushes / pieces.factor).T, job
         )
 
-    def at_cost(self, cost: float, job: Job) -> float:
-        """Move to the optimum for a cost, and return the total slack there."""
-        change = abs(np.log(cost / self.cost)) if self.cost else np.inf
-        self.cost, self.width = cost, float(np.clip(change / 8, self.width, WIDEST))
-        rows, n = self.rows, len(self.rows.sign)
-        if self.width > SAMPLED_WIDTH and (sample := self._sample) is not None:
-            self._narrow_on(rows.taken(sample, n / len(sample)), 0, SAMPLED_WIDTH, job)
-        while not self._narrow(rows, 0, self.width, job):
-            far = np.abs(rows.shortfall) > NEAR_WIDTHS * self.width
-            if np.count_nonzero(far) > MOSTLY * n:
-                is_short, width = far & (rows.shortfall > 0), self.width
-                self._narrow_on(rows.taken(np.flatnonzero(~far)), rows.gradient(is_short), 0, job)
-                if np.count_nonzero(far & (is_short != (rows.shortfall > 0))) <= self.band_rows:
-                    break
-                self.width = width
-        return float(rows.weights @ np.maximum(rows.shortfall, 0))
-
-    def at_budget(self, budget: float, job: Job) -> None:
-        """Move to where the total slack is the budget, give or take a part of the band."""
-        start = self.cost or self.unit / self.spread.max() ** 2
-        tolerance = (self.band_rows / len(self.rows.sign)) ** 2 + 1e-5
-        cost_for_budget(partial(self.at_cost, job=job), budget, start, tolerance)
-
-    def _narrow_on(self, some: Rows, rest: Array | float, down_to: float, job: Job) -> None:
-        """Narrow the band on some of the hinges, and then bring the others up to date."""
-        start = self.x.copy()
-        self._narrow(some, rest, down_to, job)
-        self.rows.shortfall += self.rows.change((self.x - start)[self.columns] * self.scale)
-
-    def _narrow(self, rows: Rows, rest: Array | float, down_to: float, job: Job) -> bool:
-        """Settle at each width down to this one. Says whether the band is as narrow as it need be.
-
-        ``rest`` is the gradient of the hinges that are left out.
-        """
-        while self.width >= down_to:
-            job.step(f"smoothing over a width of {self.width:.0e}")
-            for _ in range(MAX_STEPS):
-                if self._newton_step(rows, rest, job) <= SETTLED * self.width:
-                    break
-            band = np.abs(rows.shortfall)
-            band = band[band < self.width / 2]
-            # A band that holds only copies of a few rows gets no emptier.
-            is_few = len(band) <= self.band_rows or (
-                len(band) < len(self.rows.sign) / 2 and _is_few_values(band, self.band_rows // 2)
-            )
-            if is_few or self.width < NARROWEST:
-                return True
-            self.width /= NARROWING
-        return False
-
-    def _newton_step(self, rows: Rows, rest: Array | float, job: Job) -> float:
-        """Take one step, and return how far it moved the rows in the band."""
-        u, price = rows.shortfall, self.cost * self.unit / self.weight
-        across = u / self.width + 0.5
-
-        def spread_out(gradient: Array) -> Array:
-            return np.bincount(self.columns, price * gradient * self.scale, len(self.x))
-
-        smooth = self.P @ self.x + self.problem.c + spread_out(rest + 0 * self.scale)
-        gradient = smooth + spread_out(rows.gradient(np.clip(across, 0, 1)))
-        band = np.flatnonzero(np.abs(u) < self.width / 2)
-        direction = self._direction(gradient, self._hessian(rows, band, price), job)
-        change, step = rows.change(direction[self.columns] * self.scale), 1.0
-        if self.feasible:
-            slope, curvature = smooth @ direction / price, direction @ self.P @ direction / price
-            ramp = across, change / self.width, (0.0, 1.0)
-            step = best_step(slope, curvature, rows.weights * change, *ramp, tolerance=0.02)
-        self.x += step * direction
-        u += step * change
-        self.feasible = True
-        return float(np.abs(change[band]).mean()) if band.size else np.inf
-
-    def _hessian(self, rows: Rows, band: Array, price: float) -> Array:
-        stride = max(1, len(band) // (HESSIAN_ROWS * len(self.columns)))
-        at = band[::stride]
-        table = np.hstack([dense(rows.X[at]), -rows.sign[at, None] * rows.pushes[at]])
-        table *= self.scale
-        table *= np.sqrt(rows.weights[at] * stride)[:, None]
-        # A sliver of an imaginary row in each direction keeps the step finite if the band is empty.
-        curvature = table.T @ table + 1e-4 * self._mean_weight * np.eye(len(self.columns))
-        hessian = self.P.copy()
-        np.add.at(hessian, np.ix_(self.columns, self.columns), curvature * (price / self.width))
-        return hessian
-
-    def _direction(self, gradient: Array, hessian: Array, job: Job) -> Array:
-        if not len(self.problem.b):
-            return np.linalg.solve(hessian + np.diag(hessian.diagonal() == 0), -gradient)
-        size, room = hessian.max(), self.problem.b - self.problem.times(self.x)
-        model = replace(self.problem, P=sp.coo_array(hessian / size), c=gradient / size, b=room)
-        point = run_solver(model, replace(job.by_default(), observations=0))
-        if not self.feasible and proves_infeasible(model, point.z):
-            raise NoSolution("The rows on the coefficients contradict each other.")
-        return point.x
+    def optimum(self) -> Proposal:
+        pieces, problem = self.pieces, self.pieces.problem
+        piece, lower, upper, room, softness = pieces.losses(problem.c)
+        factor, ends = pieces.factor[piece], np.array([lower, upper]) * pieces.factor[piece]
+        box = ends.min(axis=0), ends.max(axis=0)
+        each = pieces.point[piece], self.pushes[piece], room / factor, box, softness / factor**2
+        sides = Sides(self.rows(*each))
+        point = self.proposal(sides.rows)
+        point.z[pieces.row] = np.bincount(piece, sides.multipliers() / factor)
+        if point.origin is None:
+            point = replace(point, origin=np.zeros(len(problem.c)))
+        point = with_private(pieces, with_scores(problem, point), problem.c)
+        values = np.full(len(problem.c), np.nan)
+        values[pieces.private.column] = point.values[pieces.private.column]
+        return with_bound_multipliers(problem, point, values)
 
 
-def _is_few_values(values: Array, most: int) -> bool:
-    """Whether there are at most so many distinct values. The first few usually tell."""
-    rounded = values.astype(np.float32)
-    return all(len(np.unique(part)) <= most for part in (rounded[: 4 * most], rounded))
+def _pieces_of_observations(forms: Forms) -> Pieces | None:
+    """The pieces that each read one observation, whatever the objective holds beside them."""
+    problem = forms.problem
+    plain = replace(problem.minimising(squares=problem.slope), norm=problem.slope)
+    plain.adopt(problem, *OF_THE_MATRIX)
+    if (pieces := Pieces.find(plain)) is None:
+        return None
+    if not (is_own := pieces.point < forms.data.n).all():
+        piece, column, push = (part[is_own[pieces.private.piece]] for part in pieces.private)
+        private = pieces.private._make([(np.cumsum(is_own) - 1)[piece], column, push])
+        each = {
+            name: getattr(pieces, name)[..., is_own]
+            for name in ("row", "point", "factor", "pushes")
+        }
+        pieces = replace(pieces, private=private, **each)
+    return replace(pieces, problem=problem) if is_own.any() else None
+
+
+def smoothing(forms: Forms, space: Columns, job: Job) -> SmoothedHinges | SmoothedPieces | None:
+    """The problem as the method takes it, unless only a solver can finish it."""
+    problem, separable, most = forms.problem, forms.separable, 4 * space.width + SPARE
+    if problem.discrete.size or problem.curvature[: problem.scores].any():
+        return None
+    if separable is not None and separable.weights.any():
+        if separable.totals.size or not problem.is_quadratic_program:
+            return None
+        if max(map(np.count_nonzero, (separable.columns, separable.others))) <= most:
+            return SmoothedHinges(forms, space, job)
+    if (pieces := _pieces_of_observations(forms)) is None:
+        return None
+    columns = (problem.column_counts > 0) | (problem.c != 0)
+    columns[problem.P.row] = True
+    columns[: problem.scores] = columns[pieces.private.column] = False
+    rows = ~problem.rows_holding(pieces.private.column)
+    if not (rows[pieces.totals].all() and rows[problem.cones.linear :].all()):
+        return None
+    rows[pieces.row] = False
+    rows[: problem.cones.linear] &= problem.row_counts[: problem.cones.linear] > 0
+    if max(map(np.count_nonzero, (rows, columns))) > most:
+        return None
+    return SmoothedPieces(forms, pieces, rows, columns, space, job)
+
+
+@single_threaded_blas()
+def solve_smoothed(posed: SmoothedHinges | SmoothedPieces) -> Proposal:
+    """The optimum, by Newton's method alone."""
+    newton = posed.newton
+    with posed.job.traced(NAME, len(newton.x), len(newton.problem.b)):
+        return posed.optimum()
