@@ -1,21 +1,23 @@
-"""Linear margin classifiers against hand-written CVXPY, liblinear and ReHLine."""
+"""Linear models against hand-written CVXPY, liblinear and ReHLine."""
 
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
 from sklearn.datasets import load_sample_image
 from sklearn.feature_extraction.image import extract_patches_2d
-from sklearn.svm import LinearSVC
+from sklearn.svm import LinearSVC, LinearSVR
 
 import formulations as fm
+from benchmarks import real_data
 from benchmarks.harness import Case, Contender
 from classicml.estimators import SupportVectorClassifier
 from formulations import edits
+from formulations.core.inputs import dense
 
 Table = tuple[np.ndarray, np.ndarray]
 Plane = tuple[np.ndarray, float]
@@ -47,16 +49,17 @@ def _through_program(build: Callable[..., fm.Program], data: Table) -> Plane:
 def _through_estimator(model: Any, data: Table) -> Plane:
     with warnings.catch_warnings(action="ignore"):  # The objective shows if it did not converge.
         model.fit(*data)
-    return model.coef_[0], model.intercept_[0]
-
-
-def _rehline(data: Table) -> Plane:
-    from rehline import plq_Ridge_Classifier
-
-    model = plq_Ridge_Classifier(loss={"name": "svm"}, C=1.0)
-    with warnings.catch_warnings(action="ignore"):
-        model.fit(*data)
     return np.ravel(model.coef_), float(np.ravel(model.intercept_)[0])
+
+
+def _rehline(loss: dict[str, object], cost: float = 1, is_regression: bool = False) -> Contender:
+    def run(data: Table) -> Plane:
+        from rehline import plq_Ridge_Classifier, plq_Ridge_Regressor
+
+        model = plq_Ridge_Regressor if is_regression else plq_Ridge_Classifier
+        return _through_estimator(model(loss=loss, C=cost), data)
+
+    return Contender("ReHLine", run, "rehline", lambda data: (dense(data[0]), data[1]))
 
 
 def _by_hand(data: Table, budget: float | None = None, rows: Any = None) -> Plane:
@@ -126,10 +129,105 @@ def _path_case(n: int, p: int, name: str) -> Case:
     )
 
 
+class Loss(NamedTuple):
+    """A loss of 1 - y·f or of y - f, its stock program if it has one, and its peers."""
+
+    of: Callable[[Any], cp.Expression]
+    stock: Callable[..., fm.Program] | None = None
+    peers: tuple[Contender, ...] = ()
+
+
+def _liblinear(model: LinearSVC | LinearSVR) -> Contender:
+    return Contender(type(model).__name__, partial(_through_estimator, model))
+
+
+def _with_signs(X: np.ndarray, y: np.ndarray) -> fm.Program:
+    return edits.Sign(dict.fromkeys(range(5), 1))(fm.svc(X, y, cost=1))
+
+
+TUBE = 0.1
+OF_MARGINS = {
+    "hinge": Loss(
+        cp.pos,
+        partial(fm.svc, cost=1),
+        (_liblinear(LinearSVC(loss="hinge")), _rehline({"name": "svm"})),
+    ),
+    "fm.hinge": Loss(cp.pos, partial(fm.hinge, lam=0.5)),
+    "five signs": Loss(cp.pos, _with_signs),
+    "squared": Loss(
+        lambda u: cp.square(cp.pos(u)),
+        peers=(_liblinear(LinearSVC()), _rehline({"name": "squared SVM"})),
+    ),
+    "Huber": Loss(lambda u: cp.huber(cp.pos(u)), peers=(_rehline({"name": "sSVM"}, 2),)),
+    "pinball": Loss(lambda u: cp.maximum(u, -0.3 * u)),
+}
+OF_RESIDUALS = {
+    "tube": Loss(
+        lambda u: cp.pos(cp.abs(u) - TUBE),
+        partial(fm.svr, cost=1, tube=TUBE),
+        (_liblinear(LinearSVR(epsilon=TUBE)), _rehline({"name": "svr", "epsilon": TUBE}, 1, True)),
+    ),
+    "squared": Loss(
+        lambda u: cp.square(cp.pos(cp.abs(u) - TUBE)),
+        peers=(_liblinear(LinearSVR(epsilon=TUBE, loss="squared_epsilon_insensitive")),),
+    ),
+    "Huber": Loss(cp.huber, peers=(_rehline({"name": "huber", "tau": 1}, 2, True),)),
+    "pinball": Loss(
+        lambda u: cp.maximum(0.8 * u, -0.2 * u),
+        peers=(_rehline({"name": "QR", "qt": 0.8}, 1, True),),
+    ),
+}
+
+
+def _real_cases(folder: Path, name: str, is_regression: bool) -> Iterator[Case]:
+    """Each loss with ½‖w‖² at a cost of 1. A numeric target is standardised."""
+
+    def make(rng: np.random.Generator) -> Table:
+        X, y = real_data.load(folder, name, rng)
+        if is_regression:
+            return X, (y - y.mean()) / y.std()
+        return X, np.where(y == np.unique(y)[1], 1.0, -1.0)
+
+    def from_blank(loss: Loss, X: np.ndarray, y: np.ndarray) -> fm.Program:
+        p = (fm.regressor if is_regression else fm.classifier)(X, y)
+        shortfall = p.y - p.f if is_regression else 1 - cp.multiply(p.y, p.f)
+        return p.penalize("loss", cp.sum(loss.of(shortfall)))
+
+    def objective(loss: Loss, data: Table, answer: Plane, ours: Plane) -> str:
+        (X, y), (w, b) = data, answer
+        shortfall = y - (X @ w + b) if is_regression else 1 - y * (X @ w + b)
+        return f"objective {w @ w / 2 + loss.of(shortfall).value.sum():.9g}"
+
+    def with_nu(data: Table) -> tuple[Table, float]:
+        """The ν that gives the stock fit."""
+        return data, float(np.abs(stock.stock(*data).solve().alpha).mean())
+
+    def by_nu(given: tuple[Table, float]) -> Plane:
+        build = partial(fm.svr, cost=1) if is_regression else fm.nu_svc
+        return _through_program(partial(build, nu=given[1]), given[0])
+
+    losses = OF_RESIDUALS if is_regression else OF_MARGINS
+    stock = next(iter(losses.values()))
+    for title, loss in losses.items():
+        ours = Contender(
+            "program", partial(_through_program, loss.stock or partial(from_blank, loss))
+        )
+        # ReHLine takes only dense tables, and this one would fill 400 MB.
+        peers = [peer for peer in loss.peers if not (peer.requires and name == "sms_spam")]
+        yield Case(f"Linear, {name}, {title}", make, [ours, *peers], partial(objective, loss), 10)
+    ours = Contender("program", by_nu, prepare=with_nu)
+    yield Case(f"Linear, {name}, ν", make, [ours], partial(objective, stock), 10)
+
+
 def cases(full: bool, folder: Path | None) -> Iterator[Case]:
+    if folder is not None:
+        for name, source in real_data.SETS.items():
+            if source.task != "several classes":
+                yield from _real_cases(folder, name, source.task == "regression")
+        return
     hand = Contender("CVXPY by hand", _by_hand)
-    liblinear = Contender("LinearSVC", partial(_through_estimator, LinearSVC(loss="hinge")))
-    rehline = Contender("ReHLine", _rehline, "rehline")
+    liblinear = _liblinear(LinearSVC(loss="hinge"))
+    rehline = _rehline({"name": "svm"})
     n = 100_000 if full else 10_000
     yield _cost_case(100, 5, "Gaussian", hand)
     yield _cost_case(n, 20, "Gaussian", hand, liblinear, rehline)

@@ -81,14 +81,13 @@ class Forms:
     @cached_property
     def reads_f(self) -> Array:
         """Marks the rows of ``problem`` that hold decision values of observations."""
-        A, marked = self.problem.A, np.zeros(len(self.problem.b), bool)
-        marked[A.row[A.col < min(self.data.y.size, self.problem.scores)]] = True
-        return marked
+        return self.problem.rows_holding(np.arange(min(self.data.y.size, self.problem.scores)))
 
     def follow(self, earlier: "Forms") -> None:
         """Reuse the analysis of the step before on a path, if the rows have the same structure."""
         if self.problem.has_rows_like(earlier.problem):
             self.problem.adopt(earlier.problem, "bounds", *OF_THE_MATRIX)
+            self.reads_f = earlier.reads_f
             self.hinges = earlier.hinges and replace(earlier.hinges, problem=self.problem)
 
     def with_problem(self, problem: Standard) -> "Forms":

@@ -168,7 +168,7 @@ def _is_least_at_zero(problem: Standard, others: Array) -> Array:
     about_zero = (others & (problem.b == 0))[A.row] & (A.row >= cones.zero)
     in_norm = (A.row >= cones.linear) & (A.row < cones.linear + sum(cones.soc))
     is_bounding = about_zero & (A.row < cones.linear)
-    is_bounding &= (np.bincount(A.row, A.col < problem.scores, len(others)) == 0)[A.row]
+    is_bounding &= ~problem.rows_holding(np.arange(problem.scores))[A.row]
     above, below, inside = (
         np.bincount(A.col, marked, width) > 0
         for marked in (is_bounding & (A.data > 0), is_bounding & (A.data < 0), about_zero & in_norm)

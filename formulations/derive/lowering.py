@@ -252,16 +252,29 @@ class Lowering:
     def square(self, node: cp.Expression, weights: Array) -> None:
         """Add a weighted sum of the entries of a quadratic atom to the objective."""
         if isinstance(node, api.HuberAtom):  # The least n² + 2M|s| with n + s = x.
-            zero = Affine(np.zeros(node.size), {})
-            above, below = self._above([zero]), self._above([zero])
-            self.add_squares(self.value(node.args[0]) - above + below, weights)
-            self._linear += ((above + below) * (2 * weights * flat(node.M))).total()
+            sizes = self._huber_parts(node.args[0], weights)
+            self._linear += (sizes * (2 * weights * flat(node.M))).total()
         elif isinstance(node, api.QuadForm):
             self.add_form(self.value(node.args[0]), weights[0] * node.args[1].value)
         else:
             inside = (euclidean(node) or arguments(node))[0]
             divisor = flat(node.args[1]) if isinstance(node, cp.quad_over_lin) else 1
             self.add_squares(self.value(inside), np.broadcast_to(weights / divisor, inside.size))
+
+    def _huber_parts(self, inside: cp.Expression, weights: Array) -> Affine:
+        """Add the squares n² of a Huber loss to the objective, and give its sizes |s|."""
+        zero = Affine(np.zeros(inside.size), {})
+        above = self._above([zero])
+        if not (inside.is_nonneg() and (branches := self._branches(inside))):
+            below = self._above([zero])
+            self.add_squares(self.value(inside) - above + below, weights)
+            return above + below
+        # The loss of a maximum rises with it, so n + s need only be above each positive branch.
+        self.add_squares(squared := Affine.of(self.new(inside.size)), weights)
+        for branch in branches:
+            if branch.blocks or branch.constant.max() > 0:
+                self.require("nonneg", branch - above - squared)
+        return above
 
     def add_squares(self, inside: Affine, weights: Array) -> None:
         """Add Σ weights·inside² to the objective."""

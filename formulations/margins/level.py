@@ -73,11 +73,11 @@ def _margin_hinges(forms: Forms, hinges: Hinges) -> Array | None:
 
 def _has_another_loss(forms: Forms, hinges: Hinges) -> bool:
     """Whether there is a loss of another kind, beside which hard rows make no margin."""
-    problem, A, reads_f = forms.problem, forms.problem.A, forms.reads_f
+    problem, reads_f = forms.problem, forms.reads_f
     if np.count_nonzero(reads_f) == len(hinges.row):
         return False
     is_further = np.arange(len(problem.c)) >= problem.scores
     is_further[hinges.shared] = False
-    is_loss = np.bincount(A.row, is_further[A.col], len(reads_f)) > 0
+    is_loss = problem.rows_holding(is_further)
     is_loss[problem.cones.linear :] = True
     return bool(np.count_nonzero(reads_f & is_loss) >= forms.data.n)

@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import scipy.sparse as sp
 from tqdm import tqdm
 
 from formulations.certificate.bound import with_scores
@@ -34,7 +35,8 @@ from formulations.solving.linear.smoothing import smoothing, solve_smoothed
 
 Method = Callable[[], Proposal]
 
-# With more coordinates than this, the dual of the hinge loss is the quicker side.
+# With more coordinates than this, the dual of the hinge loss is the quicker side, unless the
+# table is tall and dense.
 WIDE = 300
 # With fewer cells than this, a table is solved whole as quickly as by any other method.
 SMALL_TABLE = 2000
@@ -110,9 +112,11 @@ class Plan:
         dual_first = job.wants_solver and data.n <= SMALL_DUAL and forms.crossing is not None
         # A named solver can finish a decomposition, but only that of a large kernel problem pays.
         may_decompose = not job.wants_solver or (self.kernel is not None and data.n > SMALL_DUAL)
+        is_dense = self.kernel is None and not sp.issparse(self.tables[0].array)
+        is_wide = width > WIDE and not (is_dense and is_tall(forms, width))
         if dual_first:
             yield lambda: solve_whole(forms, self.columns, as_dual)
-        elif width > WIDE and may_decompose and forms.pieces:
+        elif is_wide and may_decompose and forms.pieces:
             yield self._decomposed
         space = self.columns
         may_smooth = not job.wants_solver and is_tall(forms, space.width)
@@ -120,7 +124,7 @@ class Plan:
             yield partial(solve_smoothed, posed)
         if can_merge(forms, space.width):
             yield partial(solve_merged, forms, space, job)
-        elif width <= WIDE and may_decompose and data.n * width > SMALL_TABLE and forms.pieces:
+        elif not is_wide and may_decompose and data.n * width > SMALL_TABLE and forms.pieces:
             yield self._decomposed
         whole = [partial(solve_whole, forms, space, job)]
         if can_rotate(forms, space) and not isinstance(space.features, Factor):

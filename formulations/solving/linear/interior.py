@@ -27,7 +27,8 @@ CORRECTIONS = 10
 STIFFNESS = 1e6
 # What that leaves of its residual is removed by at most this many more solves.
 REFINEMENTS = 8
-# A variable without a square is given this share of a typical one, in the steps alone.
+# A variable without a square gets this share of a typical one, about its start. Otherwise it could
+# run off along a ray of optima. The last solves are about the point itself, and leave no bias.
 DAMPING = 1e-5
 
 
@@ -63,6 +64,7 @@ class Interior:
         self.z, self.infeasibility = z, 1.0
         curvatures = (P.diagonal() * scale**2)[P.diagonal() > 0]
         self.firmness = np.median(curvatures) if curvatures.size else typical * unit
+        self.start, self.damping = x, (P.diagonal() == 0) * DAMPING * self.firmness / scale**2
 
     def optimum(self, is_exact: Callable[[float, Array], bool], job: Job) -> Array | None:
         """x, or None if it was not found. The terms are given their multipliers there.
@@ -86,17 +88,19 @@ class Interior:
     def _by_row(self, by_bound: Array) -> Array:
         return np.bincount(self.row, by_bound, len(self.u))
 
-    def _solver(self, rate: Array) -> Callable[[Array, Array], tuple[Array, Array]]:
+    def _solver(
+        self, rate: Array, is_anchored: bool
+    ) -> Callable[[Array, Array], tuple[Array, Array]]:
         """Newton's step in x and in u, from some x and z, if z grows with u at this rate."""
         hessian, pairs = self.P.copy(), [*zip(self.terms, self.parts, strict=True)]
         for rows, part in pairs:
             rows.add(rows.gram(np.flatnonzero(rate[part]), rate[part]), hessian)
-        diagonal = hessian.ravel()[:: len(hessian) + 1]
-        diagonal += (self.P.diagonal() == 0) * DAMPING * self.firmness / self.scale**2
+        hessian.ravel()[:: len(hessian) + 1] += self.damping
         inverse = inverse_of(hessian)
 
         def solve(x: Array, z: Array) -> tuple[Array, Array]:
             pulls = sum(rows.gradient(z[part], len(x)) for rows, part in pairs)
+            pulls += is_anchored * self.damping * (x - self.start)
             step = -inverse((self.P @ x + self.c + pulls)[None])[0]
             return step, np.concatenate([rows.change(step) for rows in self.terms])
 
@@ -107,7 +111,7 @@ class Interior:
         gap, price, side = self.gap, self.price, self.side
         ratio, excess = price / gap, self.u - self.softness * self.z
         rate = 1 / (self.softness + self._by_row(ratio) + GOALS[0] * self.give)
-        solve = self._solver(rate)
+        solve = self._solver(rate, is_anchored=True)
 
         def towards(products: Array | float) -> tuple[float, Array, Array, Array, Array, Array]:
             wanted = products / gap
@@ -137,7 +141,7 @@ class Interior:
         is_free = self._by_row(is_held) == 0
         stiff = 1 / (self.softness + self.unit**2 / (STIFFNESS * self.firmness))
         for _ in range(CORRECTIONS):
-            solve = self._solver(rate := stiff * is_free)
+            solve = self._solver(rate := stiff * is_free, is_anchored=False)
             for _ in range(REFINEMENTS):
                 excess = (u - self.softness * z) * is_free
                 is_last = is_exact(np.abs(excess).max() / self.unit, x)

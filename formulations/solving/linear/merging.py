@@ -1,4 +1,4 @@
-"""The linear fast path: the same problem on the hinges near the margin, and centroids of the rest.
+"""For a solver, the same problem on the hinges near the margin, and centroids of the rest.
 
 Replacing a group of hinges by their weighted centroid relaxes the problem, because a hinge is
 convex. If no group has members on both sides of the margin, the loss is linear across each group
@@ -24,7 +24,7 @@ from formulations.solving.completion import completed, shortfalls
 from formulations.solving.conic.explicit import Explicit
 from formulations.solving.conic.ties import with_middle_intercept
 from formulations.solving.conic.whole import flat_shortfall, natural_units, solve_explicit
-from formulations.solving.linear.smoothing import NAME, SmoothedHinges
+from formulations.solving.linear.smoothing import NAME, SmoothedHinges, most_kept
 
 # Merging pays from this many hinges.
 MIN_ROWS = 400
@@ -32,8 +32,6 @@ MIN_ROWS = 400
 MIN_ROWS_PER_COLUMN = 5
 # The guess factorises a dense matrix over all the variables that are kept, so they must be few.
 MAX_COLUMNS = 2000
-# Beside a few for each coordinate, so many other variables may be kept.
-SPARE_COLUMNS = 500
 # In each round, so many hinges are kept apart for each coefficient.
 NEAR_PER_COLUMN = 2
 # So many more are kept apart beside those.
@@ -53,7 +51,7 @@ def can_merge(forms: Forms, width: int) -> bool:
     separable = forms.separable if is_tall(forms, width) else None
     if separable is None or not separable.weights.any():
         return False
-    return int(np.count_nonzero(separable.columns)) <= 4 * width + SPARE_COLUMNS
+    return int(np.count_nonzero(separable.columns)) <= most_kept(width)
 
 
 class _Merging:

@@ -5,6 +5,7 @@ rows is enough. Once it is narrow, the rows far from it are linear, and the same
 others alone. When few are left they are solved exactly, and all the rest are checked.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
@@ -35,16 +36,20 @@ SAMPLED_WIDTH = 0.25
 NARROW = 1 / 16
 # The band gets no narrower than this.
 NARROWEST = 1e-9
+# A change of cost by a factor eᵈ moves a row near the margin by up to d, which is so many widths.
+WARM_WIDTHS = 8
 # No loop runs more than this many times.
 PATIENCE = 12
 # A width is settled once a step moves the rows in the band by less than this share of it.
-SETTLED = 0.15
+SETTLED = 0.2
 # So many rows for each variable are few: enough for a sample, and quick to solve exactly.
 FEW_ROWS = 30
 # It pays to go on with only some of the rows if they are at most this share of all.
 SOME = 0.35
 # A row without a cap on its multiplier is as stiff as this many typical ones.
 HARD_WEIGHT = 100
+# A row of the problem's own may hold back all the losses, so it is as stiff as this share of them.
+OWN_WEIGHT = 0.1
 # At the optimum, a row is within this share of the variation of f from where it should be.
 EXACT = 1e-13
 
@@ -79,22 +84,22 @@ class Newton:
         With ``band_rows``, stop at a guess: once the band holds only so many rows.
         """
         self._band_rows, weight = band_rows, self._weigh(rows)
-        start, earlier = self.job.memory.get("slope", ((), 0))
-        if is_warm := len(start) == len(self.x):
-            self.x = start
-            rows.residual += rows.change(start)
-        change = abs(np.log(weight / earlier)) if is_warm else np.inf
-        self.width = min(max(change / 8, self.width), WIDEST)
-        if self.problem.is_quadratic_program and len(self.problem.b):
-            self._own = [self._own_rows(weight)]
-        with np.errstate(all="ignore"):
-            try:
-                self._narrow_on_a_sample(rows)
-                is_reached = self._solve(rows)
-            except np.linalg.LinAlgError:
-                return False
-        self.job.memory["slope"] = self.x, weight
-        return is_reached
+        start, earlier = self.job.memory.pop("slope", ((), 0))
+        with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
+            is_reached, residual = False, rows.residual
+            if len(start) == len(self.x):
+                self.width = min(
+                    max(abs(np.log(weight / earlier)) / WARM_WIDTHS, self.width), WIDEST
+                )
+                rows.residual = residual + rows.change(start)
+                is_reached = self._solve(rows, start, weight, WARM_WIDTHS * self.width)
+            if not is_reached:
+                self.width, rows.residual = WIDEST, residual
+                is_reached = self._solve(rows, np.zeros(len(self.x)), weight, np.inf)
+            if is_reached:
+                self.job.memory["slope"] = self.x, weight
+            return is_reached
+        return False
 
     def variation(self, x: Array) -> float:
         """Roughly how much the slope makes f vary, in units."""
@@ -126,7 +131,7 @@ class Newton:
         is_known = (sizes > 0) & (sizes < np.inf)
         weight = float(sizes[is_known].mean()) if is_known.any() else self._natural_weight
         sizes[~is_known] = HARD_WEIGHT * weight
-        rows.give, rows.z = self.unit / sizes * ~is_soft, np.zeros(len(rows))
+        rows.give = self.unit / sizes * ~is_soft
         return weight
 
     def _own_rows(self, weight: float) -> Rows:
@@ -136,7 +141,9 @@ class Newton:
         lower = np.where(np.arange(len(none)) < problem.cones.zero, -np.inf, 0)
         others, residual = np.arange(p, len(self.x)), A @ self.x - problem.b / self._row_sizes
         rows = Rows(A[:, :p], None, others, A[:, p:], residual, lower, none + np.inf, none)
-        rows.give, rows.z = none + self.unit / (HARD_WEIGHT * weight), none
+        # A row that holds a variable with a cost, as those of ‖w‖₁ do, need only outweigh that.
+        costs = np.abs(problem.c[p:] / np.where(A[:, p:], A[:, p:], np.inf)).max(axis=1, initial=0)
+        rows.give, rows.z = self.unit / np.where(costs, NARROWING * costs, weight), none
         return rows
 
     # Fewer and fewer rows
@@ -154,32 +161,39 @@ class Newton:
             self._settle(sample, self.problem.c, sample.middle())
         rows.residual += rows.change(self.x - start)
 
-    def _solve(self, rows: Rows) -> bool:
-        if not (self._band_rows or rows.give.any()):
-            return self._recentre_until_exact(rows, self.problem.c)
-        near = self._narrow(rows)
-        if self._band_rows:
+    def _solve(self, rows: Rows, start: Array, weight: float, reach: float) -> bool:
+        """From a start at which each residual is thought to be within ``reach`` of its last."""
+        problem, self.x, rows.z = self.problem, start, np.zeros(len(rows))
+        self._is_feasible = problem.is_quadratic_program
+        if problem.is_quadratic_program and len(problem.b):
+            self._own = [self._own_rows(weight * max(HARD_WEIGHT, OWN_WEIGHT * len(rows)))]
+        self._narrow_on_a_sample(rows)
+        is_smooth = not (self._band_rows or rows.give.any())
+        if is_smooth and self._recentre_until_exact(rows, problem.c):
             return True
-        # Each pass solves for some multipliers and holds the others, so the dual only rises.
-        for _ in range(PATIENCE):
-            start, some, held = self.x, rows.taken(near), rows.z.copy()
-            held[near] = 0
-            if not self._finish(some, self.problem.c + rows.gradient(held, len(start))):
-                break
-            rows.residual += rows.change(self.x - start)
-            rows.z[near] = some.z
-            room = rows.room() / self.unit
-            if self._is_exact(-room.min(), self.x):
-                return True
-            count = 2 * (np.count_nonzero(room <= NARROWEST) + 2 * len(start))
-            count = min(count, np.count_nonzero(room < np.inf))
-            near = np.flatnonzero(room <= np.partition(room, count - 1)[count - 1])
-        return False
+        near = self._narrow(rows, reach)
+        if reach < np.inf and np.count_nonzero(rows.room() < -self.width * self.unit) > len(near):
+            return False
+        return bool(self._band_rows) or self._finish_all(rows, near)
 
-    def _narrow(self, rows: Rows) -> Array:
-        """Narrow the band until few rows are near it, and give their positions."""
-        some, c, count = rows, self.problem.c, np.inf
+    def _narrow(self, rows: Rows, reach: float) -> Array:
+        """Narrow the band until few rows are near it, and give their positions.
+
+        A row whose residual is beyond the ``reach`` is taken to be on its final side already.
+        """
+        some, c, count = rows, self.problem.c, 2 * len(rows)
         places, updated = np.arange(len(rows)), self.x
+
+        def leave_out_the_far(is_near: Array) -> None:
+            nonlocal some, places, c
+            if 2 * len(c) < len(near := np.flatnonzero(is_near)) <= SOME * len(some):
+                rows.z[places], c = some.z, c + some.gradient(np.where(is_near, 0, some.z), len(c))
+                some, places = some.taken(near), places[near]
+
+        if reach < np.inf:
+            rows.z = np.where(rows.residual > 0, rows.upper, rows.lower)
+            is_open = np.isinf(rows.z) | (rows.give == 0)
+            leave_out_the_far(is_open | (np.abs(rows.residual) < reach * self.unit))
         while True:
             moves = some.residual.copy()
             self._settle(some, c, some.middle())
@@ -187,7 +201,7 @@ class Newton:
             updated = self.x if some is rows else updated
             # A row that has just moved far is likely to do so again.
             is_near = some.room() < self.width * self.unit + np.abs(moves)
-            before, count = count, np.count_nonzero(is_near)
+            before, count = count, int(np.count_nonzero(is_near))
             if self._band_rows:
                 is_last = self._is_band_small(some)
             else:  # A band gets no emptier if its rows are all on the margin, or have squares.
@@ -197,9 +211,7 @@ class Newton:
                 )
             if is_last or self.width < NARROWEST:
                 break
-            if len(c) < count <= SOME * len(some):
-                rows.z[places], c = some.z, c + some.gradient(some.z * ~is_near, len(c))
-                some, places = some.taken(np.flatnonzero(is_near)), places[is_near]
+            leave_out_the_far(is_near)
             self.width /= NARROWING
         if some is not rows:
             rows.z[places] = some.z
@@ -217,6 +229,28 @@ class Newton:
     def _is_exact(self, error: float, x: Array) -> bool:
         rounding = ROUNDING * max(np.abs(x / self.scale).sum(), 1)
         return error <= EXACT * min(self.variation(x), 1) + rounding
+
+    def _finish_all(self, rows: Rows, near: Array) -> bool:
+        """Solve for some multipliers with the others held, until all the others are content."""
+        was_solved = True
+        for _ in range(PATIENCE):
+            start, some, held = self.x, rows.taken(near), rows.z.copy()
+            held[near] = 0
+            is_solved = self._finish(some, self.problem.c + rows.gradient(held, len(start)))
+            rows.residual += rows.change(self.x - start)
+            rows.z[near] = some.z
+            room = rows.room() / self.unit
+            if is_solved and self._is_exact(-room.min(), self.x):
+                return True
+            # Too few rows can be unbounded, if the held ones pull on them. That gets one more try.
+            if not (is_solved or (was_solved and held.any())):
+                break
+            was_solved = is_solved
+            wanted = np.count_nonzero(room < -NARROWEST) + len(start) if is_solved else len(near)
+            room[near] = np.inf
+            if count := min(2 * wanted, np.count_nonzero(room < np.inf)):
+                near = np.r_[near, np.argpartition(room, count - 1)[:count]]
+        return False
 
     def _finish(self, rows: Rows, c: Array) -> bool:
         if not self.problem.is_quadratic_program:
@@ -241,7 +275,7 @@ class Newton:
             errors = (abs(each.z - z) @ each.give for each, z in zip(terms, centres, strict=True))
             if moved < NARROWEST and self._is_exact(self.width * sum(errors) / self.unit, self.x):
                 return True
-            self.width = max(self.width / NARROWING, NARROWEST ** (2 / 3))
+            self.width = max(self.width / NARROWING, NARROWEST)
         return False
 
     # The steps
@@ -259,28 +293,27 @@ class Newton:
         return moved
 
     def _step(self, terms: list[Rows], c: Array) -> float:
+        """Take a step, and return how far a whole one moves the rows in or across the band."""
         gradient, hessian = self.P @ self.x + c, self.P.copy()
-        bands = [rows.band() for rows in terms]
-        for rows, band in zip(terms, bands, strict=True):
+        for rows in terms:
             gradient += rows.gradient(rows.z, len(c))
-            rows.add(rows.curvature(band), hessian)
+            rows.add(rows.curvature(), hessian)
         # Damping holds back a variable that the band hardly sees, and fades as the gradient does.
         reach = np.maximum(self.scale, np.abs(self.x))
         diagonal = hessian.ravel()[:: len(c) + 1]
-        diagonal += np.abs(gradient) / reach + ROUNDING * diagonal
+        diagonal += np.abs(gradient + self._by_solver @ self._A) / reach + ROUNDING * diagonal
         diagonal[diagonal == 0] = 1
         direction = self._direction(gradient, hessian)
         if not np.isfinite(direction).all():
             raise np.linalg.LinAlgError
         changes, step = [rows.change(direction) for rows in terms], 1.0
+        ramps = np.hstack([*map(Rows.ramps, terms, changes)])
         if self._is_feasible:
-            ramps = np.hstack([*map(Rows.ramps, terms, changes)])
             step = best_step(gradient @ direction, direction @ self.P @ direction, ramps)
         self.x, self._is_feasible = self.x + step * direction, True
         for rows, change in zip(terms, changes, strict=True):
             rows.move(step * change)
-        moved = changes[0][bands[0]] if bands[0].any() else changes[0]
-        return float(np.abs(moved).mean()) / self.unit
+        return float(np.abs(ramps[0] if ramps.size else changes[0]).mean()) / self.unit
 
     def _direction(self, gradient: Array, hessian: Array) -> Array:
         if self.problem.is_quadratic_program:

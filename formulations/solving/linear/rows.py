@@ -148,8 +148,9 @@ class Rows:
         """Marks the rows whose loss is curved at their residual."""
         return (self.lower < self.aim) & (self.aim < self.upper)
 
-    def curvature(self, band: Array) -> Array:
-        """The `gram` of a band. If few rows have joined or left it, only those are read."""
+    def curvature(self) -> Array:
+        """The `gram` of the band. If few rows have joined or left it, only those are read."""
+        band = self.band()
         if self._kept and np.count_nonzero(band != self._kept[1]) < np.count_nonzero(band):
             gram, before = self._kept
             gram += self.gram(np.flatnonzero(band > before), self.rate)

@@ -11,7 +11,7 @@ from formulations.core.inputs import Array
 from formulations.core.limits import Job
 from formulations.core.threads import single_threaded_blas
 from formulations.derive.forms import Forms
-from formulations.derive.pieces import Pieces
+from formulations.derive.pieces import Entries, Pieces
 from formulations.derive.standard import OF_THE_MATRIX, no_columns, snapped
 from formulations.errors import NotCertified
 from formulations.kernels.spaces import LEAST_SPREAD, Columns
@@ -26,6 +26,11 @@ from formulations.solving.linear.rows import Rows, Sides
 NAME = "SMOOTHING"
 # Beside a few for each coordinate, the skeleton may have so many variables, and as many rows.
 SPARE = 500
+
+
+def most_kept(width: int) -> int:
+    """The most variables, or rows, that a skeleton may have in coordinates of this width."""
+    return 4 * width + SPARE
 
 
 class _Smoothing:
@@ -157,15 +162,18 @@ class SmoothedPieces(_Smoothing):
 
 
 def _pieces_of_observations(forms: Forms) -> Pieces | None:
-    """The pieces that each read one observation, whatever the objective holds beside them."""
+    """The pieces that each read one observation, whatever the objective holds beside them.
+
+    They are sought in a copy of the problem that has a plain objective, and no piece on w itself.
+    """
     problem = forms.problem
-    plain = replace(problem.minimising(squares=problem.slope), norm=problem.slope)
+    plain = replace(problem.minimising(squares=problem.slope), norm=problem.slope, only_norm=True)
     plain.adopt(problem, *OF_THE_MATRIX)
     if (pieces := Pieces.find(plain)) is None:
         return None
     if not (is_own := pieces.point < forms.data.n).all():
         piece, column, push = (part[is_own[pieces.private.piece]] for part in pieces.private)
-        private = pieces.private._make([(np.cumsum(is_own) - 1)[piece], column, push])
+        private = Entries((np.cumsum(is_own) - 1)[piece], column, push)
         each = {
             name: getattr(pieces, name)[..., is_own]
             for name in ("row", "point", "factor", "pushes")
@@ -176,7 +184,7 @@ def _pieces_of_observations(forms: Forms) -> Pieces | None:
 
 def smoothing(forms: Forms, space: Columns, job: Job) -> SmoothedHinges | SmoothedPieces | None:
     """The problem as the method takes it, unless only a solver can finish it."""
-    problem, separable, most = forms.problem, forms.separable, 4 * space.width + SPARE
+    problem, separable, most = forms.problem, forms.separable, most_kept(space.width)
     if problem.discrete.size or problem.curvature[: problem.scores].any():
         return None
     if separable is not None and separable.weights.any():
