@@ -95,7 +95,11 @@ class Hinges:
         valid = np.ones(count, bool)
         if (unbounded := np.isinf(resting)).any():
             is_sized = _is_least_at_zero(problem, hinge_of < 0)[column]
-            valid[hinge[unbounded & ~is_sized]], resting[unbounded] = False, 0
+            # A variable that costs something, and only makes its one row harder, stays at zero.
+            is_idle = (push > 0) & (problem.c[column] > 0) & (lower.value[column] == 0)
+            is_idle &= unbounded & (problem.column_counts[column] == 2)
+            valid[hinge[unbounded & ~is_sized & ~is_idle]], resting[unbounded] = False, 0
+            hinge, column, push, resting = (v[~is_idle] for v in (hinge, column, push, resting))
         rest = np.zeros(len(problem.c))
         rest[column] = resting
         level = np.bincount(hinge, push * resting, count) - problem.b[row] / scale

@@ -41,7 +41,7 @@ MAX_ROUNDS = 60
 EITHER_SIDE = 1e-10
 
 
-def is_tall(forms: Forms, width: int) -> bool:
+def is_tall(forms: Forms, width: float) -> bool:
     """Whether there are many observations, beside coordinates of this width."""
     return forms.data.n >= max(MIN_ROWS, MIN_ROWS_PER_COLUMN * width) and width <= MAX_COLUMNS
 

@@ -231,39 +231,36 @@ class Newton:
         return error <= EXACT * min(self.variation(x), 1) + rounding
 
     def _finish_all(self, rows: Rows, near: Array) -> bool:
-        """Solve for some multipliers with the others held, until all the others are content."""
-        was_solved = True
+        """Solve on the ``near`` rows with the others held, and add any that then change sides."""
+        start, width, residual, was_solved = self.x, self.width, rows.residual, True
         for _ in range(PATIENCE):
-            start, some, held = self.x, rows.taken(near), rows.z.copy()
+            self.x, self.width, rows.residual = start, width, residual
+            some, held = rows.taken(near), rows.z.copy()
             held[near] = 0
             is_solved = self._finish(some, self.problem.c + rows.gradient(held, len(start)))
-            rows.residual += rows.change(self.x - start)
-            rows.z[near] = some.z
+            rows.residual = residual + rows.change(self.x - start)
             room = rows.room() / self.unit
+            room[near] = np.inf
             if is_solved and self._is_exact(-room.min(), self.x):
+                rows.z[near] = some.z
                 return True
             # Too few rows can be unbounded, if the held ones pull on them. That gets one more try.
             if not (is_solved or (was_solved and held.any())):
                 break
-            was_solved = is_solved
-            wanted = np.count_nonzero(room < -NARROWEST) + len(start) if is_solved else len(near)
-            room[near] = np.inf
-            if count := min(2 * wanted, np.count_nonzero(room < np.inf)):
-                near = np.r_[near, np.argpartition(room, count - 1)[:count]]
+            wanted = np.count_nonzero(room < 0) + len(start) if is_solved else len(near)
+            count = min(2 * wanted, np.count_nonzero(room < np.inf))
+            near, was_solved = np.r_[near, np.argpartition(room, count - 1)[:count]], is_solved
         return False
 
     def _finish(self, rows: Rows, c: Array) -> bool:
         if not self.problem.is_quadratic_program:
             return self._recentre_until_exact(rows, c)
         distinct = Distinct(rows, self.scale * np.cos(np.arange(len(c))))
-        start = self.x
         interior = Interior(self.P, c, self.x, [distinct.rows, *self._own], self.scale, self.unit)
         x = interior.optimum(self._is_exact, self.job)
         if x is None:
             return False
         self.x, rows.z = x, distinct.multipliers()
-        for own in self._own:
-            own.residual += own.change(x - start)
         return True
 
     def _recentre_until_exact(self, rows: Rows, c: Array) -> bool:
