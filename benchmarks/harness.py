@@ -20,7 +20,7 @@ import numpy as np
 
 # A run is repeated, and its best time kept, until either limit is reached.
 MOST_RUNS = 7
-ENOUGH_SECONDS = 2.0
+ENOUGH_SECONDS = 1.0
 
 RSS_UNITS_PER_MB = 1e6 if sys.platform == "darwin" else 1e6 / 1024
 COLUMNS = ("Case", "Tool", "Time (s)", "Time ÷ ours", "Peak memory (MB)", "Answer")
@@ -30,14 +30,15 @@ COLUMNS = ("Case", "Tool", "Time (s)", "Time ÷ ours", "Peak memory (MB)", "Answ
 class Contender:
     """One tool's way to do a case.
 
-    ``run(prepare(data))`` gives an answer that pickles, and only ``run`` is timed. The module
-    ``requires`` is imported beforehand; without it the contender is skipped.
+    ``finish(data, run(prepare(data)))`` gives an answer that pickles, and only ``run`` is timed.
+    The module ``requires`` is imported beforehand; without it the contender is skipped.
     """
 
     name: str
     run: Callable[[Any], Any]
     requires: str | None = None
     prepare: Callable[[Any], Any] = lambda data: data
+    finish: Callable[[Any, Any], Any] = lambda data, result: result
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,10 @@ def _run_in_child(contender: Contender, data: Any, parent: Connection) -> None:
             start = time.perf_counter()
             answer = contender.run(prepared)
             seconds = time.perf_counter() - start
-            parent.send(Measurement(seconds, _peak_megabytes() - baseline, answer))
+            megabytes = _peak_megabytes() - baseline
+            parent.send(
+                Measurement(seconds, megabytes, None if spent else contender.finish(data, answer))
+            )
             spent += seconds
             if spent > ENOUGH_SECONDS:
                 break

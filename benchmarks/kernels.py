@@ -13,7 +13,7 @@ from sklearn.datasets import load_digits
 from sklearn.metrics.pairwise import pairwise_kernels
 
 import formulations as fm
-from benchmarks import margins
+from benchmarks import kernels_real, margins
 from benchmarks.harness import Case, Contender
 from classicml import SupportVectorClassifier, SupportVectorMachine
 from formulations.kernels.products import KernelMatrix
@@ -156,7 +156,10 @@ def _path(n: int, p: int) -> Case:
 
 
 def cases(full: bool, folder: Path | None) -> Iterator[Case]:
-    """A few of each kind of case, or the whole grid."""
+    """The real sets if there is a folder, and else a few generated cases or their whole grid."""
+    if folder is not None:
+        yield from kernels_real.cases(full, folder)
+        return
     yield from (_fit("rbf", 10_000, p, 1) for p in (2, 20))
     yield _against_cvxpy(100, cost=1)
     yield _against_cvxpy(100, budget=20)

@@ -136,6 +136,12 @@ def _from_a_guess(batch: Batch) -> Point:
             break
         ridge, unit = batch.ridge(at, ROUGH * unit), np.minimum(found, unit)
         at = settle(system, dual, at, ridge, ROUGH * unit, job)
+    # A model that is close to K can settle many more sides, which would cost far more on K itself.
+    while isinstance(system, LowRank) and dual.is_free(at.a).sum() > 2 * FEW:
+        goal = np.minimum(goal, ROUGH * unit)
+        if goal * DAMPING < max(np.median(system.rest) * np.linalg.norm(at.a), SWAMPED * unit):
+            break
+        at = settle(system, dual, at, batch.ridge(at, goal), goal := goal * DAMPING, job)
     # The model's errors add up over capped coefficients, and would then mislead more than its f.
     free = dual.is_free(at.a).sum()
     if isinstance(system, LowRank) and not system.is_exact and np.count_nonzero(at.a) > 3 * free:

@@ -20,7 +20,7 @@ RANK = 320
 # On n rows, it takes no more than this many times √n.
 RANK_PER_ROOT = 4
 # Directions in which K is this much smaller than a typical diagonal entry are left out.
-NEGLIGIBLE = 1e-8
+NEGLIGIBLE = 1e-11
 # A model that misses this share of the diagonal is kept in float32, which is twice as quick.
 # Every row is then taken to miss as much, so that rounding stays far below the ridge.
 COARSE = 0.02
