@@ -30,6 +30,8 @@ from formulations.solving.kernel.posing import box_dual
 
 # A batch has at most this many coefficients, so that its arrays stay in a core's cache.
 BATCH = 2**15
+# With fewer cells than this in a subset, NumPy's calls are so short that threads only wait.
+THREADED = 50_000
 
 
 class SubsetFit(NamedTuple):
@@ -88,7 +90,11 @@ class Subsets:
             except NotCertified:
                 return
 
-        thread_map(attempt, _batches(sizes))
+        if sizes.max() * self.K.A.size / self.K.A.shape[0] >= THREADED:
+            thread_map(attempt, _batches(sizes, cores()))
+        else:
+            for problems in _batches(sizes, 1):
+                attempt(problems)
         a = copies.spread(a)
         holds = (holds[copies.group] | (a != 0)) & (dual.lower < dual.upper)[0]
         a, holds = a.reshape(-1, each).sum(axis=1), holds.reshape(-1, each).any(axis=1)
@@ -110,9 +116,9 @@ class Subsets:
         return dual.among(table[self.members].reshape(1, -1), 0 * dual.target), table.shape[1]
 
 
-def _batches(sizes: Array) -> Iterator[Array]:
-    """The problems from the largest down, in groups of like size that keep every core busy."""
-    order, most = np.argsort(-sizes, kind="stable"), min(BATCH, sizes.sum() // cores())
+def _batches(sizes: Array, threads: int) -> Iterator[Array]:
+    """The problems from the largest down, in groups of like size that keep every thread busy."""
+    order, most = np.argsort(-sizes, kind="stable"), min(BATCH, sizes.sum() // threads)
     while order.size:
         size = sizes[order[0]]
         count = min(-(-most // size), np.count_nonzero(2 * sizes[order] > size))

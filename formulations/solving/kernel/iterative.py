@@ -12,14 +12,14 @@ from formulations.solving.kernel.systems import Operator, bordered, inverse_of
 
 # A system of up to this many rows is always factorised.
 FACTORISED = 400
-# One of more than this many rows never is, as its matrix and factor would take over 0.6 GB.
-LARGEST_FACTOR = 6000
+# One of more than this many rows never is, as its matrix and factor would take over 0.4 GB.
+LARGEST_FACTOR = 5000
 # A factorisation takes as long as one step of conjugate gradients for every so many rows.
 ROWS_PER_STEP = 25
 # Each run of conjugate gradients reduces its largest residual by this factor.
 REDUCTION = 0.03
-# The float32 triangle holds at most this many rows, which take 0.8 GB.
-MAX_HELD = 20_000
+# The float32 triangle holds at most this many rows, which take 0.6 GB.
+MAX_HELD = 17_000
 # It is cut into strips of this height.
 STRIP = 128
 # Its products are shared among threads from this many rows on.

@@ -19,6 +19,8 @@ from formulations.solving.kernel.systems import Operator, bordered, inverse_of
 RANK = 320
 # On n rows, it takes no more than this many times √n.
 RANK_PER_ROOT = 4
+# Its factor has at most this many entries, which take 0.27 GB.
+MAX_ENTRIES = 2**25
 # Directions in which K is this much smaller than a typical diagonal entry are left out.
 NEGLIGIBLE = 1e-11
 # A model that misses this share of the diagonal is kept in float32, which is twice as quick.
@@ -50,7 +52,7 @@ class LowRank:
         if isinstance(K, KernelMatrix) and own_rank(K) <= RANK:
             return cls(K.A[points], np.zeros(n), diagonal[None])
         typical = np.median(diagonal)
-        count = min(RANK, int(RANK_PER_ROOT * n**0.5))
+        count = min(RANK, int(RANK_PER_ROOT * n**0.5), 1 + MAX_ENTRIES // n)
         sample = points[np.random.default_rng(0).permutation(n)[:count]]
         corner = K.block(sample, sample)
         packed, order, rank, _ = lapack.dpstrf(corner, lower=True, tol=NEGLIGIBLE * typical)
