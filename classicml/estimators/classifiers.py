@@ -6,7 +6,6 @@ from typing import Self, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
@@ -17,7 +16,8 @@ from classicml.estimators.fitted import given
 from classicml.estimators.kernels import KernelParameters
 from classicml.estimators.parameters import refusing_bare_c
 from classicml.estimators.recipe import Edits, Recipe
-from formulations.core.inputs import TWO_MEANINGS, Array, Kernel, Matrix, read_number
+from classicml.scoring import ClassifierMixin
+from formulations.core.inputs import TWO_MEANINGS, Array, Kernel, Matrix, as_typed, read_number
 from formulations.core.reader import SideLike, TableLike
 
 ClassWeight: TypeAlias = Mapping[Hashable, float] | str | None
@@ -33,7 +33,7 @@ class Classifier(ClassifierMixin, ProgramEstimator):
             raise ValueError(
                 f"multiclass must be 'ovo', 'ovr' or 'joint', but is {self.multiclass!r}."
             )
-        labels, weights = read_target(y, len(training.y)), training.weights
+        labels, weights = as_typed(read_target(y, len(training.y))), training.weights
         check_classification_targets(labels)
         classes = np.unique(labels[weights > 0])
         if len(classes) < 2:

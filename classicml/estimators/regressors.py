@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from numpy.typing import ArrayLike
-from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from classicml.estimators.base import ProgramEstimator, read_target
@@ -11,6 +10,7 @@ from classicml.estimators.contests import Training
 from classicml.estimators.kernels import KernelParameters
 from classicml.estimators.parameters import refusing_bare_c
 from classicml.estimators.recipe import Edits, Recipe
+from classicml.scoring import RegressorMixin
 from formulations.core.inputs import Array, Kernel, Matrix
 from formulations.core.reader import TableLike
 from formulations.core.targets import Target

@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -11,6 +10,7 @@ from classicml.neighbours.metrics import EPSILON
 from classicml.neighbours.neighbourhood import Neighbourhood
 from classicml.neighbours.points import Points
 from classicml.neighbours.targets import Targets, classes_and_codes, side_by_side
+from classicml.scoring import ClassifierMixin, RegressorMixin
 from formulations.core.inputs import Array, Matrix, read_weights
 from formulations.core.reader import TableLike
 

@@ -11,7 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from classicml.neighbours.metrics import LARGEST_VALUE
-from formulations.core.inputs import Array, Matrix, dense
+from formulations.core.inputs import Array, Matrix, as_typed, dense
 from formulations.core.reader import InputTable, TableLike, as_array
 
 
@@ -53,10 +53,7 @@ def _checked(values: Array, title: str, rows: int) -> Array:
         raise ValueError(f"X has {rows} rows, but y has {len(values)}.")
     if (missing := pd.isna(values)).any():
         raise ValueError(f"{title} has a missing value (NaN) in row {missing.argmax()}.")
-    if values.dtype == object and infer_dtype(values) == "decimal":
-        values = values.astype(np.float64)
-    elif values.dtype == object:
-        values = pd.Series(values, dtype=object).infer_objects().to_numpy()
+    values = as_typed(values)
     if values.dtype.kind == "f" and (huge := np.abs(values) > np.float64(LARGEST_VALUE)).any():
         raise ValueError(f"{title} is over {LARGEST_VALUE:g} or infinite in row {huge.argmax()}.")
     return values.copy()

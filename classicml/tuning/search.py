@@ -28,7 +28,8 @@ from classicml.tuning.sweeps import (
     run_sweep,
     swept_parameter,
 )
-from formulations.core.reader import TableLike
+from formulations.core.inputs import as_typed
+from formulations.core.reader import TableLike, collected
 
 Setting: TypeAlias = dict[str, object]
 Grid: TypeAlias = Mapping[str, Iterable[object]]
@@ -115,7 +116,12 @@ def tune(
     """
     if not (scoring is None or isinstance(scoring, str) or callable(scoring)):
         raise TypeError(f"scoring must be one name or one callable, but is {scoring!r}.")
-    X, y, groups = indexable(X, y, groups)
+    X, y, groups = indexable(*map(collected, (X, y, groups)))
+    fit_arguments = {name: collected(value) for name, value in fit_arguments.items()}
+    if isinstance(y, pd.Series):  # scikit-learn does not stratify numbers that are objects.
+        y = y.infer_objects()
+    elif type(y) is np.ndarray:
+        y = as_typed(y)
     splits = list(check_cv(cv, y, classifier=is_classifier(estimator)).split(X, y, groups))
     sample = Sample(X, y, fit_arguments, check_scoring(estimator, scoring), callable(scoring))
     bar = partial(tqdm, desc="Tuning") if progress else None

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
+from pandas.api.types import infer_dtype
 
 from formulations.core.reader import TableLike as TableLike
 from formulations.core.reader import as_array
@@ -61,6 +62,15 @@ def read_vector(values: ArrayLike | None, name: str, length: int) -> Array:
     if vector.dtype.kind == "f" and (infinite := np.isinf(vector)).any():
         raise ValueError(f"{name} is infinite in row {infinite.argmax()}.")
     return vector
+
+
+def as_typed(values: Array) -> Array:
+    """Give numbers or booleans that are held as objects their own type, as scikit-learn needs."""
+    if values.dtype != object:
+        return values
+    if infer_dtype(flat := values.ravel()) == "decimal":
+        return values.astype(np.float64)
+    return pd.Series(flat, dtype=object).infer_objects().to_numpy().reshape(values.shape)
 
 
 def dense(matrix: Matrix) -> Array:

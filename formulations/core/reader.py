@@ -5,11 +5,13 @@ Frames of polars, Arrow and the other libraries that narwhals knows are viewed a
 so that a name, a category and a missing value have one meaning.
 """
 
+import re
 from collections.abc import Hashable, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property
+from itertools import chain
 from numbers import Real
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard
 
 import narwhals as nw
 import numpy as np
@@ -29,6 +31,8 @@ REAL_KINDS = "biuf"
 NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 # What pandas infers for a column of dates or durations.
 TIMES = {"datetime64", "datetime", "date", "timedelta64", "timedelta", "period"}
+# The name under which pandas stores an index that has none.
+STORED_INDEX = re.compile(r"__index_level_\d+__")
 
 
 class InputTable:
@@ -59,7 +63,7 @@ class InputTable:
 
     @cached_property
     def index(self) -> pd.Index:
-        """The labels of the rows. Only pandas has any but their positions."""
+        """The labels of the rows. Without an index from pandas, they are the positions."""
         return pd.RangeIndex(self.shape[0]) if self.names is None else self.data.index
 
     @property
@@ -140,8 +144,30 @@ class InputTable:
 
 def _cells(X: TableLike) -> pd.DataFrame | sp.sparray:
     """X as a pandas frame, a sparse matrix or an array."""
+    if isinstance(X, list | tuple) and any(map(_is_named_row, X)):
+        return _frame_of_rows(X)
     cells = X if sp.issparse(X) else _as_frame(X)
     return as_array(X) if cells is None else cells
+
+
+def _is_named_row(row: object) -> bool:
+    return isinstance(row, pd.Series) and not isinstance(row.index, pd.RangeIndex)
+
+
+def _frame_of_rows(rows: Sequence[pd.Series]) -> pd.DataFrame:
+    names = next(filter(_is_named_row, rows)).index
+    for position, row in enumerate(rows):
+        if not (isinstance(row, pd.Series) and row.index.equals(names)):
+            raise ValueError(
+                f"Row {position} of X must have the names {names.tolist()}, in that order, as "
+                "another row does."
+            )
+    return pd.DataFrame(list(rows))
+
+
+def _is_dict(X: object) -> TypeGuard[Mapping[Hashable, ArrayLike]]:
+    """Whether X maps names to values. SciPy's DOK matrices are dicts too, but are tables."""
+    return isinstance(X, Mapping) and not sp.issparse(X)
 
 
 def _check_shape(shape: tuple[int, ...], allow_empty: bool) -> None:
@@ -177,14 +203,22 @@ def _as_frame(X: object) -> pd.DataFrame | None:
         return None
     if isinstance(X, pd.DataFrame):
         return X
+    stored = []
     if hasattr(X, "to_struct_array") and hasattr(X, "schema"):  # Arrow's tables and batches.
+        stored = (X.schema.pandas_metadata or {}).get("index_columns", [])
         X = nw.from_arrow(X, backend="pyarrow")
-    frame = nw.from_native(X, pass_through=True)
-    if isinstance(frame, nw.LazyFrame):
-        frame = frame.collect()
+    frame = nw.from_native(collected(X), pass_through=True)
     if not isinstance(frame, nw.DataFrame):
         return None
-    return pd.DataFrame({part.name: _values(part) for part in frame.iter_columns()}, copy=False)
+    cells = pd.DataFrame({part.name: _values(part) for part in frame.iter_columns()}, copy=False)
+    index = [name for name in frame.columns if name in stored or STORED_INDEX.fullmatch(str(name))]
+    return cells.set_index(index) if index else cells
+
+
+def collected(X: TableLike) -> TableLike:
+    """Compute a lazy frame, and leave anything else as it is."""
+    frame = nw.from_native(X, pass_through=True)
+    return frame.collect().to_native() if isinstance(frame, nw.LazyFrame) else X
 
 
 def _values(column: nw.Series) -> NDArray[np.generic] | pd.Series:
@@ -209,11 +243,20 @@ def as_array(values: object) -> NDArray[np.generic]:
             return frame.to_numpy()
         if isinstance(column := _as_narwhals_series(values), nw.Series):
             return np.asarray(_values(column))
+    if isinstance(values, list | tuple) and _holds_masks(values):
+        values = [as_array(part).tolist() for part in values]
     array = np.asarray(values)
     if array.dtype.kind in "SU" and isinstance(values, Sequence):
         objects = np.array(values, dtype=object)
         return array if infer_dtype(objects.ravel(), skipna=False) == "string" else objects
     return array
+
+
+def _holds_masks(values: Sequence[object]) -> bool:
+    """Whether a list has masked rows or entries, whose masks ``np.asarray`` would drop."""
+    entries = chain.from_iterable(row for row in values if isinstance(row, list | tuple))
+    kinds = set(map(type, chain(values, entries)))
+    return any(issubclass(kind, np.ma.MaskedArray) for kind in kinds)
 
 
 def _as_narwhals_series(values: object) -> object:
@@ -234,7 +277,7 @@ def as_series(values: object) -> pd.Series:
 
 def is_vector(X: object) -> bool:
     """Whether X is one row or one column, and not a table."""
-    if isinstance(X, Mapping):
+    if _is_dict(X):
         return True
     if isinstance(X, Sequence):
         return not len(X) or np.ndim(X[0]) == 0
@@ -245,17 +288,17 @@ def is_vector(X: object) -> bool:
 
 def as_one_column(X: TableLike) -> TableLike:
     """Turn a vector into a table of one column, and leave a table as it is."""
-    if not is_vector(X) or isinstance(X, Mapping):
+    if not is_vector(X) or _is_dict(X):
         return X
     return sp.coo_array(X).reshape(-1, 1) if sp.issparse(X) else as_array(X)[:, np.newaxis]
 
 
 def as_one_row(row: TableLike | Mapping[Hashable, object]) -> TableLike:
     """Turn a vector, Series or dict into a table of one row, and leave a table as it is."""
-    if isinstance(row, Mapping):
+    if _is_dict(row):
         return pd.DataFrame([row])
-    if isinstance(row, pd.Series) and not isinstance(row.index, pd.RangeIndex):
-        return row.to_frame().T
+    if _is_named_row(row):
+        return pd.Series(row).to_frame().T
     if not is_vector(row):
         return row
     return sp.coo_array(row).reshape(1, -1) if sp.issparse(row) else as_array(row)[np.newaxis]

@@ -211,3 +211,68 @@ def test_a_large_table_is_copied_once(form):
     tracemalloc.stop()
     assert matrix.flags.c_contiguous and (matrix == 1).all()
     assert peak < 1.5 * matrix.nbytes
+
+
+@each_model
+@pytest.mark.parametrize("rows", [list, tuple, lambda M: [list(row) for row in M]])
+def test_a_list_keeps_the_masks_of_its_rows(rows, fit):
+    M = np.ma.masked_equal([[1, 6], [0, -999]], -999)
+    with pytest.raises(ValueError, match="row 1, column 1: a missing value"):
+        fit(pd.DataFrame(CELLS).to_numpy(), Y).predict(rows(M))
+    assert cm.distances.gower(rows(M), [[1, 6]]).tolist() == [[0], [1]]
+
+
+@each_model
+def test_a_list_of_series_is_read_by_name(fit):
+    model, row = fit(pd.DataFrame(CELLS), Y), pd.Series({"age": 7, "pay": 0})
+    assert model.predict([row, row]).tolist() == ["yes", "yes"]
+    for rows in [row[::-1]], [row, row[::-1]], [[7, 0], row]:
+        with pytest.raises(ValueError, match="order"):
+            model.predict(rows)
+
+
+@each_model
+@pytest.mark.parametrize("dok", [sp.dok_array, sp.dok_matrix])
+def test_a_dictionary_of_keys_is_a_table(dok, fit):
+    model = fit(dok(pd.DataFrame(CELLS).to_numpy()), Y)
+    assert model.predict(dok([[0, 7], [7, 0]])).tolist() == ["no", "yes"]
+    assert cm.distances.euclidean(dok([[3, 0], [0, 4]]), dok([[0, 4]])).tolist() == [[5], [0]]
+
+
+@pytest.mark.parametrize("frame", [pa.table, pa.record_batch, lambda X: pl.from_arrow(pa.table(X))])
+def test_an_index_that_pandas_stored_is_no_column(frame):
+    table = InputTable(frame(pd.DataFrame(CELLS, index=[500, 7, 90, 3])))
+    assert (list(table.names), list(table.index)) == (["age", "pay"], [500, 7, 90, 3])
+
+
+def test_an_arrow_table_keeps_a_named_index_apart():
+    X = pd.DataFrame(CELLS, pd.Index([500, 7, 90, 3], name="id"))
+    pd.testing.assert_frame_equal(InputTable(pa.table(X)).data, X)
+
+
+def test_tune_collects_lazy_frames():
+    model, side = cm.SupportVectorClassifier(), pl.LazyFrame({"town": [0, 1, 0, 1]})
+    found = cm.tune(model, pl.LazyFrame(CELLS), Y, {"cost": [1]}, cv=2, side=side)
+    assert found.scores["score"].tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    "kind", [cm.SupportVectorMachine, cm.SupportVectorRegressor, cm.KNNClassifier, cm.KNNRegressor]
+)
+def test_a_score_refuses_masked_values(kind):
+    X, y = pd.DataFrame(CELLS), np.ma.array([0, 0, 1, 1], mask=[0, 0, 1, 0])
+    model = kind().fit(pd.concat([X, X]), np.tile(y.data, 2))
+    with pytest.raises(ValueError, match=r"y is missing .* row 2"):
+        model.score(X, y)
+    with pytest.raises(ValueError, match=r"sample_weight is missing .* row 2"):
+        model.score(X, y.data, y)
+
+
+@pytest.mark.parametrize("model", [cm.SupportVectorClassifier(), cm.KNNClassifier(1)])
+@pytest.mark.parametrize("labels", [[3, 3, 7, 7], [False, False, True, True]])
+def test_labels_may_be_held_as_objects(labels, model):
+    X = pd.DataFrame(CELLS)
+    for y in pd.Series(labels, dtype=object), np.array(labels, dtype=object):
+        assert model.fit(X, y).predict(X).tolist() == labels
+        assert model.score(X, y) == 1
+        assert cm.tune(model, X, y, {}, cv=2).scores["score"].tolist() == [1]
