@@ -22,11 +22,14 @@ LIKE_A_MEASUREMENT = re.compile(rf"(?:[A-Z]{{3}} |[<>~])?{LIKE_A_NUMBER.pattern}
 _THOUSANDS = r"[1-9]\d?\d?([,' ])(?:\d{3}\1)*\d{3}"
 NUMBER = re.compile(rf"[+-]?(?=\.?\d)(?:{_THOUSANDS}|\d*)(\.\d*)?(e[+-]?\d+)?")
 SWAPPED_MARKS = str.maketrans(".,", ",.")
+# How a boolean or a number is spelt once a typed format has lost the file's own spelling.
+VALUE = re.compile(r"(?i:true|false)|-?(0|[1-9]\d*)(\.\d*[1-9])?")
 
 
 def loosely(category: str) -> str:
-    """What is left of a category without its case, its letters' width and a last "." or ".0"."""
-    return re.sub(r"(?<=.)\.0*$", "", unicodedata.normalize("NFKC", category).casefold())
+    """What is left of a category without its case, its letters' width, idle zeros or a last "."."""
+    text = unicodedata.normalize("NFKC", category).casefold()
+    return re.sub(r"^\+?0*(?=\d)|(?<=.)\.0*$|(\.\d*[1-9])0+$", r"\1", text)
 
 
 class Cells:
@@ -47,10 +50,12 @@ class Cells:
         cells = (tidy(as_text(value)) for value in self.distinct[which])
         return ["" if cell in self.dialect.missing else cell for cell in cells]
 
-    def fault(self, is_faulty: np.ndarray, message: str) -> ValueError:
-        """An error at the first of the marked rows."""
-        line = self.column.index[is_faulty.argmax()]
-        return ValueError(f"{self.sheet.path}, line {line}, column {self.name!r}: {message}")
+    def fault(self, is_faulty: np.ndarray, message: str, *remedies: str) -> ValueError:
+        """An error at the first of the marked rows, with those remedies that the user has."""
+        where = f"{self.sheet.path}, line {self.column.index[is_faulty.argmax()]}"
+        offered = ", or ".join(each for each in remedies if each.startswith(self.sheet.options))
+        advice = f" Or pass {offered}." if offered else ""
+        return ValueError(f"{where}, column {self.name!r}: {message}{advice}")
 
     def mostly(self, pattern: re.Pattern[str]) -> bool:
         """Whether half of the rows match, or half of the different cells."""
@@ -68,8 +73,8 @@ class Cells:
         units = Counter(UNIT.findall("".join(self.sample)))
         return next((unit for unit, count in units.items() if 2 * count > len(self.sample)), "")
 
-    def numbers(self, unit: str) -> np.ndarray:
-        """The numbers, which must all carry this unit, with NaN where one is missing."""
+    def readable(self, unit: str) -> np.ndarray:
+        """Each different cell as a number with this unit, or else as NaN."""
         values = np.full(len(self.distinct), np.nan)  # pandas reads the plain ones, far faster.
         if not unit and (self.is_typed or self.dialect.point == "."):
             values[:] = pd.to_numeric(self.distinct, errors="coerce")
@@ -78,9 +83,13 @@ class Cells:
             values[:] = pd.to_numeric(swapped, errors="coerce")
         rest = np.flatnonzero(np.isnan(values))
         values[rest] = [self._parse(cell, unit) for cell in self._tidied(rest)]
-        rest = rest[np.isnan(values[rest])]
+        return values
+
+    def numbers(self, unit: str) -> np.ndarray:
+        """The numbers, which must all carry this unit, with NaN where one is missing."""
+        rest = np.flatnonzero(np.isnan(values := self.readable(unit)))
         if (odd := rest[[cell not in NO_NUMBER for cell in self._tidied(rest)]]).size:
-            raise self.fault(self.codes == odd[0], self._advice(self._tidied(odd), unit))
+            raise self.fault(self.codes == odd[0], *self._advice(self._tidied(odd), unit))
         if (huge := np.abs(values) > LARGEST_VALUE).any():
             raise self.fault(huge[self.codes], f"numbers must be finite, up to {LARGEST_VALUE:g}.")
         values[np.isin(values, [self._parse(mark, "") for mark in self.dialect.missing])] = np.nan
@@ -95,34 +104,38 @@ class Cells:
         is_clear = unit in cell and set(doubtful).isdisjoint(bare)
         return float(found[0].replace(found[1] or "", "")) if found and is_clear else np.nan
 
-    def _advice(self, odd: list[str], unit: str) -> str:
+    def _advice(self, odd: list[str], unit: str) -> list[str]:
         cell, others = odd[0], f" (nor {listed(map(repr, odd[1:]), most=3)})" * (len(odd) > 1)
+        fix, option = f"Write it in digits, with the decimal mark {self.dialect.point or '.'!r}", ""
         if not LIKE_A_NUMBER.fullmatch(cell):
-            remedy = f"Correct it, or pass --missing={shlex.quote(cell)} if the value is unknown"
+            fix, option = "Correct it", f"--missing={shlex.quote(cell)} if the value is unknown"
         elif "".join(UNIT.findall(cell)) != unit:
-            remedy = f"The column's numbers should have {f'the sign {unit}' if unit else 'no unit'}"
+            fix = f"The column's numbers should have {f'the sign {unit}' if unit else 'no unit'}"
         elif "(" in cell or cell.endswith("-"):
-            remedy = "Write a negative number after a minus sign"
+            fix = "Write a negative number after a minus sign"
         elif not self.dialect.decimal and re.search(r"[.,]\d", cell):
-            remedy = "Its mark is ambiguous between decimals and thousands. Pass the --decimal mark"
-        else:
-            remedy = f"Write it in digits, with the --decimal mark {self.dialect.point or '.'!r}"
-        otherwise = f"If the column holds categories, pass --categorical {self.quoted}"
-        return f"{cell!r} is not a plain number{others}. {remedy}. {otherwise}."
+            fix, option = "Its mark is ambiguous. Remove a mark of thousands", "--decimal MARK"
+        otherwise = f"--categorical {self.quoted} if the column holds categories"
+        return [f"{cell!r} is not a plain number{others}. {fix}.", option, otherwise]
 
     def categories(self, exact: bool = False, known: Sequence[str] = ()) -> pd.Categorical:
         """The tidied cells, in sorted categories. A missing one is the empty string.
 
         Unless ``exact``, each has one spelling: the ``known`` one, or else the commonest.
+        A number or a boolean takes the known one unasked, so that 1 is 01 and True is TRUE.
         """
         found = pd.Categorical(self._tidied(slice(None)))[self.codes]
         if exact and not self.dialect.merge_spellings:
             return found
         usual = {loosely(level): level for level in reversed(known)}
-        spelling = {level: level for level in known}
+        spelling, rivals = {level: level for level in known}, Counter(map(loosely, known))
         for level in found.value_counts().sort_values(ascending=False, kind="stable").index:
-            alike = spelling.setdefault(level, usual.setdefault(loosely(level), level))
-            if alike != level and not self.dialect.merge_spellings:
-                remedy = f"--merge-spellings if they are the same, or --categorical {self.quoted}"
-                raise self.fault(found == level, f"{level!r} looks like {alike!r}. Pass {remedy}.")
+            alike = spelling.setdefault(level, usual.setdefault(key := loosely(level), level))
+            if self.is_typed and rivals[key] > 1:
+                raise self.fault(found == level, f"{level} is several categories. Give it as text.")
+            is_same = self.dialect.merge_spellings or (rivals[key] == 1 and VALUE.fullmatch(level))
+            if alike != level and not is_same:
+                message = f"{level!r} looks like {alike!r}. Correct it."
+                remedies = "--merge-spellings if they are the same", f"--categorical {self.quoted}"
+                raise self.fault(found == level, message, *remedies)
         return pd.Categorical([spelling[level] for level in found.categories])[found.codes]

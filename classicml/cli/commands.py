@@ -31,14 +31,11 @@ Kernel = Literal["rbf", "poly", "linear"]
 Model: Any = Literal[*MODELS]
 Thousands = Literal[".", ",", "'", " "]
 Many = list[str] | None
+TABS: dict[str | None, str] = {"tab": "\t", r"\t": "\t"}
 
 
 def _values(help: str, metavar: str = "LIST") -> Any:
     return typer.Option(metavar=metavar, help=help, show_default=False)
-
-
-def _mark(sep: str | None) -> str | None:
-    return "\t" if sep in ("tab", r"\t") else sep
 
 
 # The options that fit and predict share.
@@ -46,6 +43,8 @@ Header = Annotated[bool | None, typer.Option(help="Whether a line names the colu
 SheetName = Annotated[str | None, _values("Of a workbook; by default the first table.", "NAME")]
 Separator = Annotated[str | None, _values("Between cells: ';', tab, ...", "MARK")]
 DecimalMark = Annotated[Literal[".", ","] | None, _values("The decimal mark.", "MARK")]
+Missing = Annotated[Many, _values("This marks a missing value. Repeatable.", "TEXT")]
+Merge = Annotated[bool | None, typer.Option(help="Read yes as Yes.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace an earlier output.")]
 
 
@@ -96,8 +95,8 @@ def fit(
     ignore: Annotated[Many, _values("Leave this column out. Repeatable.", "COLUMN")] = None,
     numeric: Annotated[Many, _values("Read it as numbers. Repeatable.", "COLUMN")] = None,
     categorical: Annotated[Many, _values("Read it as categories. Repeatable.", "COLUMN")] = None,
-    missing: Annotated[Many, _values("This marks a missing value. Repeatable.", "TEXT")] = None,
-    merge_spellings: Annotated[bool, typer.Option(help="Read yes as Yes.")] = False,
+    missing: Missing = None,
+    merge_spellings: Merge = False,
     header: Header = None,
     sheet: SheetName = None,
     sep: Separator = None,
@@ -140,8 +139,8 @@ def fit(
     if thousands and thousands == decimal:
         raise ValueError("--thousands and --decimal must differ.")
     point = decimal or {None: None, ".": ","}.get(thousands, ".")
-    marks = [mark.strip() for mark in missing or ()]
-    dialect = Dialect(_mark(sep), point, encoding, marks, header, sheet, merge_spellings)
+    marks, merges = [mark.strip() for mark in missing or ()], bool(merge_spellings)
+    dialect = Dialect(TABS.get(sep, sep), point, encoding, marks, header, sheet, merges)
     named = {"dropped": ignore, "numeric": numeric, "categorical": categorical}
     kinds = [(name, kind) for kind in named for name in named[kind] or ()]
     grid = read_options(MODELS[model], options)
@@ -159,6 +158,8 @@ def predict(
     model: Annotated[Path, typer.Argument(help="A file from fit --save.")],
     data: Annotated[Path, typer.Argument(help="A file of new rows.")],
     output: Annotated[Path, _values("Where to write them, predicted.", "FILE")],
+    missing: Missing = None,
+    merge_spellings: Merge = None,
     header: Header = None,
     sheet: SheetName = None,
     sep: Separator = None,
@@ -172,25 +173,18 @@ def predict(
     """
     files = Files(model, data, output, None, None, force)
     given = {"header": header, "sheet": sheet, "decimal": decimal, "encoding": encoding}
+    given |= {"sep": TABS.get(sep, sep), "merge_spellings": merge_spellings}
 
     from classicml.cli.predicting import run
     from classicml.cli.report import written
 
-    terminal.show(written(run(files, given | {"sep": _mark(sep)})))
+    terminal.show(written(run(files, [mark.strip() for mark in missing or ()], given)))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run the command, and give its exit status.
+    """Run the command on these arguments, or by default on those of this process.
 
-    Parameters
-    ----------
-    arguments : list of str, optional
-        The default is the arguments of this process.
-
-    Returns
-    -------
-    int
-        0 for success, 1 for a refusal or a failed check, and 2 for a malformed command line.
+    The result is 0 for success, 1 for a refusal or a failed check, and 2 for a malformed line.
 
     Examples
     --------

@@ -12,23 +12,17 @@ KERNELS: dict[str, Kernel] = {
 LINEAR_ONLY = ("mmc", "svc")
 
 
-def _program(name: str, kernel: str | None) -> fm.Program:
-    """The program on three points, whose size is not shown."""
+def formulation(
+    name: str, kernel: str | None, *, convex: bool, dual: bool, kkt: bool, latex: bool
+) -> str:
+    """The program on three points, in the form that was asked for, and without its size."""
     builder, y, arguments = PROGRAMS[name]
     if name not in LINEAR_ONLY:
         usual = "rbf" if name == "svm" else "linear"
         arguments = arguments | {"kernel": KERNELS[kernel or usual]}
     elif kernel:
         raise ValueError(f"--kernel belongs to svm and the later programs; {name} is linear.")
-    X = [[0, 0], [1, 1], [2, 0]]
-    return getattr(fm, builder)(X, *([y] if y else []), **arguments)
-
-
-def formulation(
-    name: str, kernel: str | None, *, convex: bool, dual: bool, kkt: bool, latex: bool
-) -> str:
-    """The program in the form that was asked for, without the line that gives its size."""
-    program = _program(name, kernel)
+    program = getattr(fm, builder)([[0, 0], [1, 1], [2, 0]], *([y] if y else []), **arguments)
     program = program.convex() if convex else program
     program = program.dual() if dual else program
     if kkt:

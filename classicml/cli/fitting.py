@@ -25,7 +25,7 @@ def run(files: Files, dialect: Dialect, method: Method) -> Facts:
     with busy("Reading"):
         problem = read_problem(sheet := read_sheet(files.data, dialect), dialect, method)
         if files.predict:
-            cells, new = problem.recipe.read(files.predict)
+            cells, new = problem.recipe.fitted(problem.X, ()).read(files.predict)
     if files.plot:
         outputs.require_drawable(problem)
     trials, contents = cross_validate(problem), {}

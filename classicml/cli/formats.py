@@ -60,6 +60,8 @@ def _delimited(path: Path, content: io.BytesIO, dialect: Dialect) -> Sheet:
     lines, rows, last = io.TextIOWrapper(content, dialect.encoding), {}, 0
     if "\0" in "".join(head := list(islice(lines, HEAD))):
         raise UnicodeError
+    if head and dialect.sep != ":" and LIBSVM_LINE.match(f"0 {head[0]}".encode()):
+        raise ValueError(f"{path} has LIBSVM rows without labels. Start each with one, such as 0.")
     lines.seek(0)
     try:
         sep = dialect.sep or _separator(head)
@@ -91,7 +93,7 @@ def _workbook(path: Path, content: io.BytesIO, dialect: Dialect) -> Sheet:
 
     def spelt(decimal: str | None) -> Sheet:
         text = grid.map(as_text, decimal=decimal).itertuples(index=False, name=None)
-        marks = replace(dialect, sep=",", decimal=decimal)
+        marks = replace(dialect, decimal=decimal).of_typed_format()
         return Sheet.of_rows(path, dict(enumerate(text, start=1)), marks)
 
     # Numbers that are stored as text may have decimal commas, and the others must then match.

@@ -42,10 +42,7 @@ def predictions(
     grid = pd.DataFrame(np.vstack([table.columns, table])[sheet.header_line == 0 :], dtype=object)
     safe = grid.map(lambda cell: f"'{cell}" if FORMULA.match(cell) else cell)
     text = safe.to_csv(sep=dialect.sep, header=False, index=False, lineterminator="\n")
-    unseen = {c.name: (~X[c.name].isin(c.levels)).sum() for c in recipe.of_kind("categorical")}
-    counts = {"missing": X.isna().sum(), "unseen": pd.Series(unseen)}
-    about: Facts = {"file": str(path), "rows": len(y), "column": name}
-    about |= {key: count[count > 0].to_dict() for key, count in counts.items()}
+    about = {"file": str(path), "rows": len(y), "column": name} | recipe.gaps(sheet, X)
     return text.encode(dialect.encoding), about | {"escaped": int(safe.ne(grid).sum().sum())}
 
 

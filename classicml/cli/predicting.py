@@ -1,6 +1,5 @@
 """``classicml predict``: apply a saved model to a file of new rows."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +14,7 @@ from classicml.cli.terminal import busy
 from classicml.saving import load
 
 
-def run(files: Files, given: Mapping[str, object]) -> Facts:
+def run(files: Files, missing: list[str], given: Facts) -> Facts:
     """Write the predictions, and say so. What is ``given`` overrules the saved `Dialect`."""
     assert files.predict and files.output
     with busy("Predicting"):
@@ -23,6 +22,7 @@ def run(files: Files, given: Mapping[str, object]) -> Facts:
         is_from_file = isinstance(model, FileModel)
         recipe, estimator = (model.recipe, model.estimator) if is_from_file else (_of(model), model)
         reading = {field: value for field, value in given.items() if value is not None}
+        reading["missing"] = [*recipe.dialect.missing, *missing]
         recipe = replace(recipe, dialect=replace(recipe.dialect, **reading))
         sheet, rows = recipe.read(files.predict)
         y = estimator.predict(recipe.transform(rows))
@@ -43,5 +43,5 @@ def _of(estimator: BaseEstimator) -> Recipe:
             "Predict with it there, or make the file with classicml fit --save."
         )
     classes = tuple(map(str, getattr(estimator, "classes_", ())))
-    columns = [Column(name, "numeric") for name in estimator.feature_names_in_]
+    columns = [Column(name, "numeric", deviation=0) for name in estimator.feature_names_in_]
     return Recipe((*columns, Column("prediction", "target", levels=classes)), Dialect())

@@ -1,6 +1,7 @@
 """Estimators behind the column handling of a `Recipe`: while they are tuned, and once saved."""
 
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -8,7 +9,9 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 
+from classicml.cli.cells import NO_NUMBER
 from classicml.cli.recipe import Recipe
+from classicml.cli.report import gaps
 from classicml.cli.sheet import Sheet
 from formulations.core.reader import InputTable, TableLike
 
@@ -35,12 +38,7 @@ class Preparation(TransformerMixin, BaseEstimator):
 class FileModel:
     """What `classicml.load` makes of a file from ``classicml fit --save``.
 
-    Attributes
-    ----------
-    recipe : Recipe
-        What is done to the columns.
-    estimator : estimator
-        It takes the recipe's output, and knows the classes by their positions.
+    The ``estimator`` takes the output of the ``recipe``, and knows the classes by their positions.
     """
 
     recipe: Recipe
@@ -49,11 +47,22 @@ class FileModel:
     def predict(self, X: TableLike) -> np.ndarray:
         """The class of each row as the training file spells it, or a regression's number.
 
-        X is a data frame with that file's columns, in any order.
+        X is a data frame with that file's columns, in any order. A warning counts its missing
+        numbers and unseen categories.
         """
         if (table := InputTable(X)).names is None:
             raise ValueError("This model finds its columns by name, so X must be a data frame.")
         sheet = Sheet.of_frame(Path("X"), table.data.copy(), self.recipe.dialect)
-        y = self.estimator.predict(self.recipe.transform(self.recipe.features(sheet)))
+        rows = self.recipe.features(replace(sheet, options=()))
+        for column in self.recipe.of_kind("categorical"):
+            lost = (NO_NUMBER - {"", "?", "na"} | {"None"}).intersection(column.levels)
+            if lost and table.column(sheet.position(column.name)).isna().any():
+                raise ValueError(
+                    f"Column {column.name!r} has a missing value, which may be its category "
+                    f"{min(lost)!r}. Read the file with keep_default_na=False, or fill in ''."
+                )
+        if found := gaps(self.recipe.gaps(sheet, rows)):
+            warnings.warn(found.strip(), stacklevel=2)
+        y = self.estimator.predict(self.recipe.transform(rows))
         classes = self.recipe.of_kind("target")[0].levels
         return np.array(classes, dtype=object)[y] if classes else y

@@ -1,6 +1,5 @@
 """What is to be learnt from a file: its observations, their target, and the estimator for them."""
 
-import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -17,6 +16,7 @@ from classicml.cli.prepared import Preparation
 from classicml.cli.recipe import Recipe
 from classicml.cli.request import Dialect, Method
 from classicml.cli.sheet import Sheet
+from classicml.cli.totals import total_lines
 from classicml.neighbours.encoding import choose_metric
 from formulations.core.reader import InputTable
 
@@ -24,7 +24,6 @@ Setting = dict[str, Any]
 
 # A margin classifier solves a program for each pair of classes.
 MOST_CLASSES = 50
-TOTAL = re.compile(r"\s*((grand |sub)?totals?|sum|mean|average|summe|gesamt)[:\s]*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -63,30 +62,21 @@ def read_problem(sheet: Sheet, dialect: Dialect, method: Method) -> Problem:
     if not (target := method.target or "label" * sheet.is_libsvm):
         raise typer.BadParameter("name the column to predict.", param_hint="--target")
     sheet.require_header(target)
-    position, kinds, totals = sheet.position(target), dict[int, str](), _totals(sheet.cells)
+    position, kinds = sheet.position(target), dict[int, str]()
     for name, kind in method.kinds:
         if kinds.setdefault(sheet.position(name), kind) != kind:
             raise ValueError(f"Give {name!r} only one of --ignore, --numeric, --categorical.")
-    sheet = replace(sheet, cells=sheet.cells.drop(totals))
-    cells = Cells(sheet, position)
+    totals = [] if sheet.is_libsvm else total_lines(sheet, position)
+    cells = Cells(sheet := replace(sheet, cells=sheet.cells.drop(totals)), position)
     usual = "numeric" if not method.model.classifier and cells.are_numbers() else None
     column, y = read_target(cells, kinds.get(position, usual))
     _check_target(cells, y, column.levels, method, trusted=position in kinds)
     known = ~np.isnan(y)
     left_out = {"lines_without_target": sheet.cells.index[~known].tolist(), "total_lines": totals}
     columns, X = read_features(replace(sheet, cells=sheet.cells[known]), kinds, column)
-    sep = sheet.dialect.sep if X.shape[1] == 1 else dialect.sep  # One column cannot show its own.
+    sep = dialect.sep or (sheet.dialect.sep if X.shape[1] == 1 else None)  # One column shows none.
     recipe, classes = Recipe(columns, replace(dialect, sep=sep, sheet=None)), column.levels
     return Problem(recipe, X, y[known].astype(int if classes else float), classes, method, left_out)
-
-
-def _totals(cells: pd.DataFrame) -> list[int]:
-    """The last lines, while each has a label such as Total that is alone in its column."""
-    for count, row in enumerate(cells[::-1].itertuples(index=False, name=None)):
-        labels = [j for j, cell in enumerate(row) if TOTAL.fullmatch(str(cell))]
-        if not any(cells.iloc[:, j].eq(row[j]).sum() == 1 for j in labels):
-            return cells.index[len(cells) - count :].tolist()
-    return []
 
 
 def _check_target(

@@ -12,6 +12,9 @@ from classicml.cli.formats import read_sheet
 from classicml.cli.request import Dialect
 from classicml.cli.sheet import Sheet, require_room
 
+# The options that can mend a cell of a new file. A column's kind is settled by then.
+OPTIONS = ("--missing", "--merge-spellings", "--decimal")
+
 
 @dataclass(frozen=True)
 class Column:
@@ -28,6 +31,19 @@ class Column:
     reason: str = ""
     mean: float = 0.0
     deviation: float = 1.0
+
+    def read(self, cells: Cells) -> np.ndarray | pd.Categorical:
+        """New cells as values of this column, in which 27% and 0.27 are the same number."""
+        if self.kind == "categorical":
+            return cells.categories(known=self.levels)
+        if cells.sample and {self.unit, unit := cells.unit()} == {"%", ""}:
+            given = cells.numbers(unit)
+            values = given / 100 if unit else given * 100
+            # A bare 27 may stand for 27% too, so the training rows must bear the reading out.
+            off, off_as_given = (abs(pd.Series(v).mean() - self.mean) for v in (values, given))
+            if off <= 3 * self.deviation and (self.unit or off_as_given > 3 * self.deviation):
+                return values
+        return cells.numbers(self.unit)
 
 
 @dataclass(frozen=True)
@@ -63,9 +79,15 @@ class Recipe:
 
     def read(self, path: Path) -> tuple[Sheet, pd.DataFrame]:
         """Another file, and its features as numbers and categories."""
-        sheet, features = read_sheet(path, self.dialect), self.of_kind("numeric", "categorical")
+        sheet = replace(read_sheet(path, self.dialect), options=OPTIONS)
         if sheet.is_libsvm:  # An index that never occurs is a column of zeros.
-            names = list(dict.fromkeys(sheet.names + [column.name for column in features]))
+            old = [column.name for column in self.columns if column.name.isdecimal()]
+            starts_at_0, new = "0" in old, sheet.names[1:]
+            is_one_up = new[-1:] == [str(max(map(int, old), default=0) + 1)]
+            if old and starts_at_0 != ("0" in new) and (is_one_up or not starts_at_0):
+                ours = f"{int(starts_at_0)}, but the training file from {int(not starts_at_0)}"
+                raise ValueError(f"{path} numbers its indices from {ours}. Number them alike.")
+            names = list(dict.fromkeys(sheet.names + old))
             sheet = replace(sheet, cells=sheet.cells.reindex(columns=names, fill_value=0))
         if sheet.header_line == 0:
             names = [column.name for column in self.columns]
@@ -78,14 +100,17 @@ class Recipe:
 
     def features(self, sheet: Sheet) -> pd.DataFrame:
         """The features among a sheet's columns, as numbers and categories."""
+        used = self.of_kind("numeric", "categorical")
+        cells = (Cells(sheet, sheet.position(column.name, or_number=False)) for column in used)
+        return pd.DataFrame({c.name: c.read(each) for c, each in zip(used, cells, strict=True)})
 
-        def values(column: Column) -> object:
-            cells = Cells(sheet, sheet.position(column.name, or_number=False))
-            if column.kind == "numeric":
-                return cells.numbers(column.unit)
-            return cells.categories(known=column.levels)
-
-        return pd.DataFrame({c.name: values(c) for c in self.of_kind("numeric", "categorical")})
+    def gaps(self, sheet: Sheet, X: pd.DataFrame) -> dict[str, Any]:
+        """Where a new sheet and its features X give the model nothing to go on."""
+        unseen = {c.name: (~X[c.name].isin(c.levels)).sum() for c in self.of_kind("categorical")}
+        counts = {"missing": X.isna().sum(), "unseen": pd.Series(unseen)}
+        known = {column.name for column in self.columns}
+        unknown = [name for name in sheet.names[1:] if sheet.is_libsvm and name not in known]
+        return {key: n[n > 0].to_dict() for key, n in counts.items()} | {"new_indices": unknown}
 
     def transform(self, X: pd.DataFrame) -> pd.DataFrame | np.ndarray:
         """The features as the estimator takes them. Once encoded, the numbers come first."""

@@ -135,7 +135,8 @@ def _fit(report: Facts) -> list[str]:
         rows.append(["tube", f"± {_number(program['tube'])}"])
     else:
         rows.append(["training errors", f"{program['errors']:,}"])
-    rows.append(["certificate", _certificate(program)])
+    proof = ", ".join(f"{name} {value:.0e}" for name, value in program["certificate"].items())
+    rows.append(["certificate", f"{proof} ({program['solver']})"])
     if "kernel" in program:
         return table([[title], ["kernel", _setting(program["kernel"])], *rows])
     if "by_class" in program:
@@ -147,11 +148,6 @@ def _margin(program: Facts) -> str:
     if "margin" not in program:
         return "lost in rounding"
     return "infinite (w = 0)" if program["margin"] is None else _number(program["margin"])
-
-
-def _certificate(program: Facts) -> str:
-    proof = program["certificate"]
-    return f"violation {proof['violation']:.0e}, gap {proof['gap']:.0e} ({program['solver']})"
 
 
 def _pair(program: Facts) -> list[Any]:
@@ -182,15 +178,21 @@ def _coefficients(program: Facts) -> list[str]:
     return table([[title], ["", *units.values()], *rows])
 
 
+def gaps(found: Facts) -> str:
+    """What new rows lack, or hold that the training rows lacked."""
+    notes = {
+        "Missing numbers": _counts(found["missing"]),
+        "Categories that match no training row": _counts(found["unseen"]),
+        "Indices that no training row has are ignored": listed(found["new_indices"]),
+    }
+    return "".join(f" {title}: {items}." for title, items in notes.items() if items)
+
+
 def written(report: Facts) -> list[str]:
     lines = []
     if found := report.get("predictions"):
         text = f"Wrote {counted(found['rows'], 'row')} to {found['file']}, with the predictions in "
-        text += f"the column {found['column']!r}."
-        if found["missing"]:
-            text += f" Missing numbers: {_counts(found['missing'])}."
-        if found["unseen"]:
-            text += f" Categories that match no training row: {_counts(found['unseen'])}."
+        text += f"the column {found['column']!r}.{gaps(found)}"
         if found["escaped"]:
             text += f" An apostrophe keeps {counted(found['escaped'], 'cell')} from being run."
         lines += paragraph(text)

@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from classicml.cli.parameters import Model
 
@@ -39,6 +39,10 @@ class Dialect:
     def point(self) -> str | None:
         """The decimal mark. Between commas it is a point, unless it is known to be another."""
         return self.decimal or ("." if self.sep == "," else None)
+
+    def of_typed_format(self) -> Self:
+        """With the separator that is written for a format that has none."""
+        return replace(self, sep=";" if self.decimal == "," else ",")
 
 
 @dataclass(frozen=True)

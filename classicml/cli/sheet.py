@@ -50,6 +50,7 @@ class Sheet:
     """``cells`` holds text, or a typed format's numbers and categories, indexed by line.
 
     ``header_line`` is 0 if no line is the header, and None if the format names its columns.
+    A message about a cell advises only the options that start with one of ``options``.
     """
 
     path: Path
@@ -57,6 +58,7 @@ class Sheet:
     dialect: Dialect
     header_line: int | None = None
     is_libsvm: bool = False
+    options: tuple[str, ...] = ("--",)
 
     def __post_init__(self) -> None:
         if self.cells.empty:
@@ -68,7 +70,7 @@ class Sheet:
         for name in frame.select_dtypes(exclude=["integer", "floating", "category"]):
             frame[name] = frame[name].astype(object).map(lambda v: as_text(v, dialect.decimal))
         frame = frame.rename(columns=str).set_axis(range(1, len(frame) + 1))
-        return cls(path, frame, replace(dialect, sep=","))
+        return cls(path, frame, dialect.of_typed_format())
 
     @classmethod
     def of_rows(cls, path: Path, rows: dict[int, tuple[str, ...]], dialect: Dialect) -> Self:
@@ -84,10 +86,16 @@ class Sheet:
         rows = {line: cells for line, cells in rows.items() if line > header_line}
         for line, cells in rows.items():
             if len(cells) < named or "".join(cells[width:]).strip():
+                remedy = f"Delete it if it is a note, quote any cell that holds {dialect.sep!r}, "
+                remedy += "or pass the right --sep."
+                if all(len(row) == width + 1 for row in rows.values()):
+                    remedy = f"If rows have names, as in R, save with row.names=FALSE. {remedy}"
+                found = f"has {counted(len(cells), 'cell')}, but line {first} has {width}"
+                raise ValueError(f"{path}, line {line}, {found}. {remedy}")
+            if dialect.header is None and (cells[0].lstrip("\ufeff"), *cells[1:]) == header:
                 raise ValueError(
-                    f"{path}, line {line}, has {counted(len(cells), 'cell')}, but line {first} has "
-                    f"{width}. Delete it if it is a note, quote any cell that holds "
-                    f"{dialect.sep!r}, or pass the right --sep."
+                    f"{path}, line {line}, repeats the header on line {first}, as in joined files. "
+                    "Delete it, or pass --no-header if both lines are data."
                 )
             rows[line] = cells[:width] + ("",) * (width - len(cells))
         names = header if header_line else [f"column {j + 1}" for j in range(width)]
@@ -136,4 +144,6 @@ class Sheet:
         if or_number and re.fullmatch(r"-?[1-9]\d*", name) and abs(int(name)) <= len(self.names):
             return (int(name) - (int(name) > 0)) % len(self.names)
         known = listed(map(repr, self.names), most=100)
+        if self.header_line and (below := self.cells[:HEAD].eq(name).any(axis=1)).any():
+            known += f". If line {below.idxmax()} is the header, delete the titles above it"
         raise ValueError(f"{self.path} has no column {name!r}. Its columns are {known}.")

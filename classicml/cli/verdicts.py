@@ -29,15 +29,10 @@ def layout(checks: pd.DataFrame) -> list[str]:
     lines = [*terminal.table(cells, WIDEST_CELL), ""]
     for number, note in enumerate(notes, start=1):
         lines += terminal.paragraph(note, lead=f"[{number}] ")
-    return [*lines, *[""] * bool(notes), *terminal.paragraph(_count(checks))]
-
-
-def _count(checks: pd.DataFrame) -> str:
-    verdicts = ", ".join(
-        f"{n} {verdict}" for verdict, n in checks["verdict"].value_counts().items()
-    )
+    verdicts = ", ".join(f"{n} {name}" for name, n in checks["verdict"].value_counts().items())
     solvers = ", ".join(name for name in checks["solver"].unique() if name)
-    return (
+    count = (
         f"{checks['passed'].sum()} of {counted(len(checks), 'check')} passed ({verdicts}) in "
         f"{counted(checks['case'].nunique(), 'case')}, on {solvers}."
     )
+    return [*lines, *[""] * bool(notes), *terminal.paragraph(count)]

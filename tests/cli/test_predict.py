@@ -37,7 +37,8 @@ def test_a_saved_model_predicts_as_the_fit_did(options, shell, new):
     Path("people.csv").unlink()
     assert "Wrote 3 rows to now.csv" in shell.text("predict kept.model new.csv --output now.csv")
     assert Path("now.csv").read_bytes() == Path("then.csv").read_bytes()
-    in_python = cm.load("kept.model").predict(pd.read_csv("new.csv")).tolist()
+    with pytest.warns(UserWarning, match="Missing numbers"):
+        in_python = cm.load("kept.model").predict(pd.read_csv("new.csv")).tolist()
     assert in_python == pytest.approx(pd.read_csv("now.csv", na_filter=False).iloc[:, -1].tolist())
 
 
