@@ -69,7 +69,7 @@ class Interior:
     def optimum(self, is_exact: Callable[[float, Array], bool], job: Job) -> Array | None:
         """x, or None if it was not found. The terms are given their multipliers there.
 
-        ``is_exact`` says whether an error in the residuals, in units, is small enough at some x.
+        ``is_exact`` says whether an error in the residuals is small enough at some x.
         """
         goals = list(GOALS)
         for _ in range(MAX_STEPS):
@@ -144,7 +144,7 @@ class Interior:
             solve = self._solver(rate := stiff * is_free, is_anchored=False)
             for _ in range(REFINEMENTS):
                 excess = (u - self.softness * z) * is_free
-                is_last = is_exact(np.abs(excess).max() / self.unit, x)
+                is_last = is_exact(np.abs(excess).max(), x)
                 z = z if is_last else z + rate * excess  # Rounding error must not move z.
                 dx, du = solve(x, z)
                 x, u, z = x + dx, u + du, z + rate * du
@@ -153,7 +153,7 @@ class Interior:
             inside, excess = np.clip(z, self.lower, self.upper), u - self.softness * z
             wrong = np.maximum(excess * (inside < self.upper), -excess * (inside > self.lower))
             is_outside = np.abs(z - inside) > GOALS[-1] * typical
-            if not is_outside.any() and is_exact(wrong.max() / self.unit, x):
+            if not is_outside.any() and is_exact(wrong.max(), x):
                 for rows, part in zip(self.terms, self.parts, strict=True):
                     rows.z = inside[part]
                 return x

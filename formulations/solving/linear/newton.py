@@ -84,6 +84,7 @@ class Newton:
         With ``band_rows``, stop at a guess: once the band holds only so many rows.
         """
         self._band_rows, weight = band_rows, self._weigh(rows)
+        self._has_targets = bool(rows.residual.any())
         start, earlier = self.job.memory.pop("slope", ((), 0))
         with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
             is_reached, residual = False, rows.residual
@@ -104,6 +105,11 @@ class Newton:
     def variation(self, x: Array) -> float:
         """Roughly how much the slope makes f vary, in units."""
         return float(np.linalg.norm(x[self.problem.slope] * self.problem.spread)) / self.unit
+
+    @property
+    def level(self) -> float:
+        """The size of f, in units. Where no row has a target, as with ν, only x can tell."""
+        return 1.0 if self._has_targets else float(np.abs(self.x / self.scale).max()) or 1.0
 
     @property
     def multipliers(self) -> Array:
@@ -174,14 +180,14 @@ class Newton:
         near = self._narrow(rows, reach)
         if reach < np.inf and np.count_nonzero(rows.room() < -self.width * self.unit) > len(near):
             return False
-        return bool(self._band_rows) or self._finish_all(rows, near)
+        return bool(self._band_rows) or (self.width >= NARROWEST and self._finish_all(rows, near))
 
     def _narrow(self, rows: Rows, reach: float) -> Array:
         """Narrow the band until few rows are near it, and give their positions.
 
         A row whose residual is beyond the ``reach`` is taken to be on its final side already.
         """
-        some, c, count = rows, self.problem.c, 2 * len(rows)
+        some, c, band = rows, self.problem.c, 2 * len(rows)
         places, updated = np.arange(len(rows)), self.x
 
         def leave_out_the_far(is_near: Array) -> None:
@@ -201,14 +207,13 @@ class Newton:
             updated = self.x if some is rows else updated
             # A row that has just moved far is likely to do so again.
             is_near = some.room() < self.width * self.unit + np.abs(moves)
-            before, count = count, int(np.count_nonzero(is_near))
+            count, before, band = np.count_nonzero(is_near), band, int(some.band().sum())
             if self._band_rows:
                 is_last = self._is_band_small(some)
             else:  # A band gets no emptier if its rows are all on the margin, or have squares.
-                is_narrow = self.width < NARROW * np.clip(self.variation(self.x), NEARLY_FLAT, 1)
-                is_last = count <= FEW_ROWS / 2 * len(c) or (
-                    is_narrow and count > (1 - SOME) * before
-                )
+                variation = np.clip(self.variation(self.x), NEARLY_FLAT * self.level, 1)
+                is_stuck = self.width < NARROW * variation and band > (1 - SOME / 2) * before
+                is_last = is_stuck or count <= FEW_ROWS / 2 * len(c)
             if is_last or self.width < NARROWEST:
                 break
             leave_out_the_far(is_near)
@@ -227,7 +232,7 @@ class Newton:
     # The exact optimum
 
     def _is_exact(self, error: float, x: Array) -> bool:
-        rounding = ROUNDING * max(np.abs(x / self.scale).sum(), 1)
+        rounding = ROUNDING * max(np.abs(x / self.scale).sum(), self.level)
         return error <= EXACT * min(self.variation(x), 1) + rounding
 
     def _finish_all(self, rows: Rows, near: Array) -> bool:
@@ -256,8 +261,9 @@ class Newton:
         if not self.problem.is_quadratic_program:
             return self._recentre_until_exact(rows, c)
         distinct = Distinct(rows, self.scale * np.cos(np.arange(len(c))))
-        interior = Interior(self.P, c, self.x, [distinct.rows, *self._own], self.scale, self.unit)
-        x = interior.optimum(self._is_exact, self.job)
+        units = self.scale * self.level, self.unit * self.level
+        interior = Interior(self.P, c, self.x, [distinct.rows, *self._own], *units)
+        x = interior.optimum(lambda error, x: self._is_exact(error / self.unit, x), self.job)
         if x is None:
             return False
         self.x, rows.z = x, distinct.multipliers()
@@ -296,7 +302,7 @@ class Newton:
             gradient += rows.gradient(rows.z, len(c))
             rows.add(rows.curvature(), hessian)
         # Damping holds back a variable that the band hardly sees, and fades as the gradient does.
-        reach = np.maximum(self.scale, np.abs(self.x))
+        reach = np.maximum(self.scale * min(max(self.level, self.width), 1), np.abs(self.x))
         diagonal = hessian.ravel()[:: len(c) + 1]
         diagonal += np.abs(gradient + self._by_solver @ self._A) / reach + ROUNDING * diagonal
         diagonal[diagonal == 0] = 1

@@ -18,7 +18,7 @@ from formulations.kernels.spaces import LEAST_SPREAD, Columns
 from formulations.solving.completion import completed, with_bound_multipliers, with_private
 from formulations.solving.conic.attempts import NEARLY_FLAT
 from formulations.solving.conic.explicit import Explicit
-from formulations.solving.conic.whole import natural_units
+from formulations.solving.conic.whole import margin_and_length, natural_units
 from formulations.solving.cost_search import cost_for_budget
 from formulations.solving.linear.newton import EXACT, Newton
 from formulations.solving.linear.rows import Rows, Sides
@@ -43,12 +43,16 @@ class _Smoothing:
     def __init__(
         self, forms: Forms, skeleton: Explicit, kept: Array, shared: Array, pushes: Array, job: Job
     ) -> None:
-        problem, none, unit = skeleton.problem, no_columns(), unit_of(forms)
+        problem, none = skeleton.problem, no_columns()
         self.kept = kept & (problem.row_counts > 0)
         self.kept[problem.cones.linear :] = True
         self.skeleton, self.shared, self.pushes = skeleton, skeleton.position[shared], pushes
         problem = problem.only(self.kept)
         frame = natural_units(forms, problem, none, none, none).natural
+        unit = margin_and_length(forms, problem.spread)[0]
+        if unit != unit_of(forms):  # A margin that is a variable may be up to n times as large.
+            unit *= forms.data.n**0.5
+            frame.scale[:] *= forms.data.n**0.5
         sizes = unit / np.maximum(np.abs(pushes).max(axis=0), LEAST_SPREAD)
         frame.scale[self.shared] = np.fmin(frame.scale[self.shared], sizes)
         self.newton, self.origin, self.job = Newton(problem, frame, unit, job), frame.origin, job
@@ -72,7 +76,7 @@ class _Smoothing:
         if not newton.minimise(rows):
             raise NotCertified("The rows near the margin did not settle.")
         is_flat = (variation := newton.variation(newton.x)) < 10 * EXACT
-        if (variation < NEARLY_FLAT and not is_flat) or newton.is_tied(rows):
+        if (variation < NEARLY_FLAT * newton.level and not is_flat) or newton.is_tied(rows):
             raise NotCertified("f is nearly constant, or the intercept has several optima.")
         newton.x[newton.problem.slope] *= not is_flat
         z[self.kept] = newton.multipliers
