@@ -6,6 +6,7 @@ import pytest
 import scipy.sparse as sp
 
 import formulations as fm
+from benchmarks.margins import table as generated
 from formulations import edits
 
 N, P = 600, 6
@@ -103,3 +104,17 @@ def test_contradictory_rows_are_named():
     p = edits.Sign({0: 1})(with_loss(LOSSES["squared"], *table(), False))
     with pytest.raises(fm.Infeasible, match="negative"):
         p.add("negative", p.w[0] <= -1).solve()
+
+
+def test_a_rare_class_needs_no_solver():
+    """The rows near a wide band can be too few to hold the rare ones back."""
+    X, y = generated(np.random.default_rng(7), 100_000, 20, "unbalanced")
+    assert fm.svc(X, y, cost=1).solve().trace["method"].tolist() == ["SMOOTHING"]
+
+
+def test_nu_gives_the_fit_of_its_cost_without_a_solver():
+    X, target = table(n=5000)
+    stock = fm.svc(X, target > 0, cost=10).solve()
+    by_nu = fm.nu_svc(X, target > 0, nu=stock.alpha.mean() / 10).solve()
+    assert by_nu.trace["method"].tolist() == ["SMOOTHING"]
+    assert by_nu.decision_function(X / 2) == pytest.approx(stock.decision_function(X / 2), abs=1e-5)

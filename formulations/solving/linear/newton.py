@@ -1,7 +1,7 @@
 """Newton steps on losses with rounded corners, which find the few rows that decide the optimum.
 
 Each corner is rounded over a band of residuals, which narrows. While it is wide, a sample of the
-rows is enough. Once it is narrow, the rows far from it are linear, and the same method runs on the
+rows is enough. Once it is narrow, the rows far from it are linear, and the steps go on with the
 others alone. When few are left they are solved exactly, and all the rest are checked.
 """
 
@@ -188,7 +188,7 @@ class Newton:
         A row whose residual is beyond the ``reach`` is taken to be on its final side already.
         """
         some, c, band = rows, self.problem.c, 2 * len(rows)
-        places, updated = np.arange(len(rows)), self.x
+        places, updated, next_width = np.arange(len(rows)), self.x, self.width
 
         def leave_out_the_far(is_near: Array) -> None:
             nonlocal some, places, c
@@ -202,18 +202,26 @@ class Newton:
             leave_out_the_far(is_open | (np.abs(rows.residual) < reach * self.unit))
         while True:
             moves = some.residual.copy()
-            self._settle(some, c, some.middle())
-            moves -= some.residual
-            updated = self.x if some is rows else updated
+            is_settled = self._settle(some, c, some.middle()) <= self.width
+            moves = np.abs(moves - some.residual)
+            if some is rows:
+                updated, next_width = self.x, self.width / NARROWING
+            elif not is_settled or moves.mean() > self.unit:  # It needed some of the others.
+                for own in self._own:
+                    own.residual += own.change(updated - self.x)
+                some, c, places = rows, self.problem.c, np.arange(len(rows))
+                self.x, self.width = updated, next_width
+                self._is_feasible = self.problem.is_quadratic_program
+                continue
             # A row that has just moved far is likely to do so again.
-            is_near = some.room() < self.width * self.unit + np.abs(moves)
+            is_near = some.room() < self.width * self.unit + moves
             count, before, band = np.count_nonzero(is_near), band, int(some.band().sum())
             if self._band_rows:
                 is_last = self._is_band_small(some)
             else:  # A band gets no emptier if its rows are all on the margin, or have squares.
                 variation = np.clip(self.variation(self.x), NEARLY_FLAT * self.level, 1)
                 is_stuck = self.width < NARROW * variation and band > (1 - SOME / 2) * before
-                is_last = is_stuck or count <= FEW_ROWS / 2 * len(c)
+                is_last = bool(is_stuck or count <= FEW_ROWS / 2 * len(c))
             if is_last or self.width < NARROWEST:
                 break
             leave_out_the_far(is_near)
@@ -237,6 +245,8 @@ class Newton:
 
     def _finish_all(self, rows: Rows, near: Array) -> bool:
         """Solve on the ``near`` rows with the others held, and add any that then change sides."""
+        if not self._has_targets:  # The residuals carry the rounding of a far larger f.
+            rows.residual = rows.change(self.x)
         start, width, residual, was_solved = self.x, self.width, rows.residual, True
         for _ in range(PATIENCE):
             self.x, self.width, rows.residual = start, width, residual
