@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from formulations.certificate.bound import with_scores
-from formulations.certificate.judge import unit_of
 from formulations.certificate.results import Proposal
 from formulations.core.inputs import Array
 from formulations.core.limits import Job
@@ -33,6 +32,19 @@ def most_kept(width: int) -> int:
     return 4 * width + SPARE
 
 
+def _variable_margin(forms: Forms, spread: Array) -> float:
+    """A size for f where no hinge has a level to set it, and otherwise zero.
+
+    Each observation adds up to price·‖x‖²/κ to f. Those terms add up in a detector, and mostly
+    cancel between two classes.
+    """
+    hinges, ridge = forms.hinges, forms.problem.ridge
+    if hinges is None or hinges.level.any() or not ridge:
+        return 0.0
+    count = len(hinges.row) if np.ptp(hinges.sign) == 0 else len(hinges.row) ** 0.5
+    return max(float(count * hinges.price.mean() * (spread @ spread) / ridge), 0.0)
+
+
 class _Smoothing:
     """Newton's method on a skeleton, which is the problem without the losses of single rows.
 
@@ -49,10 +61,9 @@ class _Smoothing:
         self.skeleton, self.shared, self.pushes = skeleton, skeleton.position[shared], pushes
         problem = problem.only(self.kept)
         frame = natural_units(forms, problem, none, none, none).natural
-        unit = margin_and_length(forms, problem.spread)[0]
-        if unit != unit_of(forms):  # A margin that is a variable may be up to n times as large.
-            unit *= forms.data.n**0.5
-            frame.scale[:] *= forms.data.n**0.5
+        natural = margin_and_length(forms, problem.spread)[0]
+        unit = _variable_margin(forms, problem.spread) or natural
+        frame.scale[:] *= unit / natural
         sizes = unit / np.maximum(np.abs(pushes).max(axis=0), LEAST_SPREAD)
         frame.scale[self.shared] = np.fmin(frame.scale[self.shared], sizes)
         self.newton, self.origin, self.job = Newton(problem, frame, unit, job), frame.origin, job
