@@ -17,6 +17,7 @@ from formulations.core.inputs import Array
 from formulations.core.lookup import Lookup
 from formulations.core.targets import Target
 from formulations.kernels.decision import Decision, Hyperplane
+from formulations.margins.reading import NO_MULTIPLIER
 
 T = TypeVar("T")
 
@@ -92,7 +93,13 @@ def record_of(solution: fm.Solution[fm.Program], rows: Array) -> Record:
 
     def multipliers() -> Array:
         signs = target.y if target.kind == "two classes" else 1.0
-        return outputs(solution.alpha * signs)[solution.support]
+        signed, support = outputs(solution.alpha * signs), solution.support
+        if np.abs(np.delete(signed, support, 0)).max(initial=0) > NO_MULTIPLIER * abs(signed).max():
+            raise fm.NotApplicable(
+                "The edits give a multiplier to rows that are not support vectors, so those of "
+                "support_ are not the whole expansion. Read alpha of a solution in solutions_."
+            )
+        return signed[support]
 
     checked = proof.violation, proof.gap, proof.distance, proof.bound, proof.basis
     return Record(

@@ -132,3 +132,15 @@ def test_no_bundled_set_is_refused(name, prepare, kernel):
     table, labels = getattr(datasets, f"load_{name}")(return_X_y=True)
     model = cm.SupportVectorMachine(kernel).fit(prepare(table), labels)
     assert model.score(prepare(table), labels) > 0.7
+
+
+def test_dual_coef_is_the_whole_expansion_or_is_missing():
+    random = np.random.default_rng(0)
+    table = random.normal(size=(100, 2))
+    labels = table[:, 0] + 0.3 * random.normal(size=100) > 0
+    plain = cm.SupportVectorClassifier().fit(table, labels)
+    assert plain.dual_coef_ @ plain.support_vectors_ == pytest.approx(plain.coef_)
+    fair = cm.SupportVectorClassifier(edits={"fair": fm.edits.Fairness(1, 0)}).fit(table, labels)
+    assert not hasattr(fair, "dual_coef_")
+    solution = fair.solution_
+    assert solution.alpha * solution.program.y @ table == pytest.approx(fair.coef_[0])

@@ -103,6 +103,14 @@ def test_a_derived_dual_takes_the_fast_path_too(name):
     assert_same_as_whole(program, decomposed(program))
 
 
+@pytest.mark.parametrize("width", [{"nu": 0.4}, {"tube": 0}])
+@pytest.mark.parametrize("level", [0, 5, 1e6])
+def test_a_constant_target_gives_a_constant(width, level):
+    rows = np.random.default_rng(0).standard_normal((600, 3))
+    program = fm.svr(rows, np.full(600, level), cost=1, kernel=fm.Radial(0.5), **width)
+    assert decomposed(program).predict(NEW).tolist() == [level] * len(NEW)
+
+
 def test_signs_on_a_squared_loss():
     program = edits.Sign({0: +1, 2: -1})(LOSSES["squared hinge"](fm.Linear()))
     assert_same_as_whole(program, fast := decomposed(program))

@@ -11,11 +11,12 @@ from formulations.core.limits import Abandoned, Job
 from formulations.core.threads import single_threaded_blas
 from formulations.derive.box import Point
 from formulations.derive.forms import Forms
+from formulations.derive.standard import snapped
 from formulations.errors import NotCertified
 from formulations.kernels.spaces import Space, Span, column_units
 from formulations.solving.completion import with_bound_multipliers
 from formulations.solving.conic.whole import flat_intercept
-from formulations.solving.kernel.batch import SWAMPED
+from formulations.solving.kernel.batch import ACCURATE, SWAMPED
 from formulations.solving.kernel.copies import Copies
 from formulations.solving.kernel.decomposition import Optimum, decompose
 from formulations.solving.kernel.handover import on_working_set
@@ -91,8 +92,12 @@ class _Search:
     def adopt(self, at: Point, method: str) -> None:
         self.at = at = with_middle_shared(self.dual, at)
         by_point = np.bincount(self.dual.point[0], at.a[0], len(self.posed.K.diagonal))
-        a = self.copies.spread(at.a[0])
-        self.proposal = self.posed.proposal(self.c, a, at.shared[0], by_point, method)
+        a, shared = self.copies.spread(at.a[0]), at.shared[0]
+        # Where opposite coefficients cancel at every point, w is zero, as for a constant target.
+        noise = ACCURATE * self.posed.unit
+        if np.abs(at.scores).max() <= noise and np.abs(by_point).sum() < SWAMPED * np.abs(a).sum():
+            by_point, shared = 0 * by_point, snapped(shared, noise)
+        self.proposal = self.posed.proposal(self.c, a, shared, by_point, method)
 
     def find_hard_margin(self) -> None:
         """Cap the coefficients of the hard rows, and raise the cap until none reaches it."""
@@ -179,4 +184,5 @@ def origin_of(forms: Forms) -> Array:
 def margin_unit(forms: Forms) -> float:
     """The size of a margin, or zero if the rows leave that to a variable."""
     assert forms.pieces is not None
-    return unit_of(forms) if forms.problem.b[forms.pieces.row].any() else 0.0
+    is_fixed = forms.data.target.kind == "number" or forms.problem.b[forms.pieces.row].any()
+    return unit_of(forms) if is_fixed else 0.0
