@@ -93,9 +93,9 @@ class _Search:
         self.at = at = with_middle_shared(self.dual, at)
         by_point = np.bincount(self.dual.point[0], at.a[0], len(self.posed.K.diagonal))
         a, shared = self.copies.spread(at.a[0]), at.shared[0]
-        # Where opposite coefficients cancel at every point, w is zero, as for a constant target.
+        # For a constant target, what is left of w is rounding.
         noise = ACCURATE * self.posed.unit
-        if np.abs(at.scores).max() <= noise and np.abs(by_point).sum() < SWAMPED * np.abs(a).sum():
+        if np.abs(at.scores).max() < noise and not self.dual.target.any():
             by_point, shared = 0 * by_point, snapped(shared, noise)
         self.proposal = self.posed.proposal(self.c, a, shared, by_point, method)
 
