@@ -245,7 +245,7 @@ class Reading:
         else:
             sizes = np.abs(self._pulls if self._has_function else self.alpha)
             sizes = sizes.max(axis=1) if sizes.ndim > 1 else sizes
-        return np.flatnonzero((holds | (sizes > NO_MULTIPLIER * sizes.max())) & (data.weights > 0))
+        return np.flatnonzero((holds & (data.weights > 0)) | (sizes > NO_MULTIPLIER * sizes.max()))
 
     @property
     def _has_exponential_loss(self) -> bool:
