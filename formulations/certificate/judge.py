@@ -13,6 +13,7 @@ from formulations.certificate.bound import EPSILON, examine
 from formulations.certificate.evaluation import MOST_UNITS, VANISHING, Evaluation
 from formulations.certificate.pinning import is_pinned
 from formulations.certificate.results import TOLERANCE, Certificate, Proposal
+from formulations.core.data import Data
 from formulations.core.inputs import Array
 from formulations.core.model import Primal
 from formulations.core.trees import mentions
@@ -20,16 +21,28 @@ from formulations.derive.compiled import CompiledDual
 from formulations.derive.forms import Forms
 from formulations.errors import NotConvex
 from formulations.kernels.decision import Decision
-from formulations.kernels.spaces import NOISE_MARGIN, Columns, Span, column_units
+from formulations.kernels.spaces import NOISE_MARGIN, SAMPLE_CELLS, Columns, Span, column_units
+
+# A target is wild if it is this many times further from the median than half of them are.
+WILD = 1e4
 
 SEARCHED = "; for the other choices of integers, the solver's own branch-and-bound"
+
+
+def target_units(data: Data) -> tuple[float, float]:
+    """The centre and the spread of a numeric target, without its wild values."""
+    live = np.flatnonzero(data.weights)
+    y = data.y[live[:: 1 + len(live) // SAMPLE_CELLS]]
+    away = np.abs(y - np.median(y))
+    centre, spread = column_units(y[:, None], away <= (WILD * np.median(away) or np.inf))
+    return float(centre[0]), float(spread[0])
 
 
 def unit_of(forms: Forms) -> float:
     """A natural size for f: the spread of a numeric target, or else the level of the hinges."""
     data, hinges = forms.data, forms.hinges
     if data.target.kind == "number":
-        return float(column_units(data.y[:, None], data.weights)[1][0])
+        return target_units(data)[1]
     return float(hinges is not None and abs(hinges.level[0])) or 1.0
 
 

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from formulations.certificate.judge import unit_of
+from formulations.certificate.judge import target_units, unit_of
 from formulations.certificate.results import Proposal
 from formulations.core.inputs import Array
 from formulations.core.limits import Job
 from formulations.derive.forms import Forms
 from formulations.derive.separable import heavier
 from formulations.derive.standard import Standard, snapped
-from formulations.kernels.spaces import Columns, column_units
+from formulations.kernels.spaces import Columns
 from formulations.solving.conic.attempts import NEARLY_FLAT, Units, optimise
 from formulations.solving.conic.conditioning import Frame
 from formulations.solving.conic.explicit import Explicit
@@ -106,7 +106,7 @@ def natural_units(
     scale[problem.slope] = np.minimum(unit / problem.spread, longest)
     scale[problem.intercept], scale[slack] = unit, unit * np.abs(stretch)
     has_level = data.target.kind == "number" and problem.intercept.size
-    if has_level and (centre := column_units(data.y[:, None], data.weights)[0][0]):
+    if has_level and (centre := target_units(data)[0]):
         origin = np.zeros(len(scale))
         origin[problem.intercept] = centre
     natural, variation = Frame(scale, origin), flatness(forms, problem.spread)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from formulations.certificate.judge import unit_of
+from formulations.certificate.judge import target_units, unit_of
 from formulations.certificate.results import Proposal
 from formulations.core.inputs import Array
 from formulations.core.limits import Abandoned, Job
@@ -13,7 +13,7 @@ from formulations.derive.box import Point
 from formulations.derive.forms import Forms
 from formulations.derive.standard import snapped
 from formulations.errors import NotCertified
-from formulations.kernels.spaces import Space, Span, column_units
+from formulations.kernels.spaces import Space, Span
 from formulations.solving.completion import with_bound_multipliers
 from formulations.solving.conic.whole import flat_intercept
 from formulations.solving.kernel.batch import ACCURATE, SWAMPED
@@ -175,7 +175,7 @@ def origin_of(forms: Forms) -> Array:
     """A constant f near the optimum's. Posing the dual about it keeps the digits of the scores."""
     origin, data = np.zeros(len(forms.problem.c)), forms.data
     if data.target.kind == "number":
-        origin[forms.problem.intercept] = column_units(data.y[:, None], data.weights)[0]
+        origin[forms.problem.intercept] = target_units(data)[0]
     else:
         origin[forms.problem.intercept] = flat_intercept(forms)
     return origin
