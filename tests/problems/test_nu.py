@@ -5,6 +5,7 @@ import re
 import cvxpy as cp
 import numpy as np
 import pytest
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import NuSVC
 
 import formulations as fm
@@ -59,6 +60,37 @@ def test_the_largest_nu_takes_the_narrowest_margin_that_holds_every_row(weights,
     rows = slice(5 if weights else 4)
     p = fm.nu_svc([0, 1, 3, 5, 9][rows], [-1, -1, 1, 1, 1][rows], nu=1, sample_weight=weights)
     assert p.solve(solver).decision_function([0, 5]) == pytest.approx([-1, 1])
+
+
+@pytest.mark.parametrize("solver", [None, *SOLVERS])
+@pytest.mark.parametrize("side", [fm.Program.primal, fm.Program.dual])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_larger_class_has_its_edge_at_the_inner_end_too(sign, side, solver):
+    """Rows 3, 4, 5 and 7 have α at its cap. The edges may lie in [2, 3] and from 7 on."""
+    p = fm.nu_svc([0, 1, 2, 3, 4, 5, 7], sign * np.repeat([-1, 1], [5, 2]), nu=4 / 7)
+    assert side(p).solve(solver).decision_function([3, 7]) == pytest.approx([-sign, sign])
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.parametrize("n", [40, 600])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_largest_nu_is_the_limit_of_libsvm_from_below(sign, n, kernel):
+    rows = np.random.default_rng(1).normal(size=(n, 2))
+    labels = sign * np.where(rows[:, 0] + np.sin(9 * rows[:, 1]) > 0.5, 1, -1)
+    most = 2 * np.mean(labels == sign)
+    peer = NuSVC(nu=most - 1e-8, kernel=kernel, gamma=0.5, tol=1e-10).fit(rows, labels)
+    s = fm.nu_svc(
+        rows, labels, nu=most, kernel=fm.Radial(0.5) if kernel == "rbf" else fm.Linear()
+    ).solve()
+    assert s.f == pytest.approx(peer.decision_function(rows), abs=1e-4)
+
+
+@pytest.mark.parametrize("n", [40, 60])
+def test_a_detector_with_the_largest_nu_has_its_boundary_at_the_highest_score(n):
+    rows = np.random.default_rng(1).normal(size=(n, 2))
+    scores = rbf_kernel(rows, gamma=0.5).sum(axis=1)
+    f = fm.one_class(rows, nu=1, kernel=fm.Radial(0.5)).solve().f
+    assert f == pytest.approx(scores - scores.max(), abs=1e-6)
 
 
 def test_weights_count_in_the_range():

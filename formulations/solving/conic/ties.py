@@ -1,6 +1,6 @@
 """One intercept where many are optimal, so that the choice is not left to a solver."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
@@ -25,20 +25,22 @@ def with_middle_intercept(
     """The point with its intercept at the middle of the optimal interval, as libsvm has it.
 
     If the interval has no end, the intercept is the optimal one nearest to zero. Where the level of
-    the margin is a variable too, each class's edge of the margin goes to its own middle, or to
-    its one end.
+    the margin is a variable too, each class's edge of the margin goes to its own middle. If one
+    edge can move out without end, as at the largest ν, both go to their inner ends.
     ``position`` says where the variables of the ``hinges`` are in this problem.
     """
     if not problem.intercept.size or problem.curvature[problem.intercept].any():
         return point
     free = np.ones(len(problem.c), bool)
     free[problem.slope] = free[problem.discrete] = False
-    moves = [dict.fromkeys(problem.intercept.tolist(), 1.0)]
+    shift, edges = dict.fromkeys(problem.intercept.tolist(), 1.0), []
     if hinges is not None and len(hinges.shared) > 1:
         free[position[hinges.shared]] = False
         for column, pushes in zip(position[hinges.shared], hinges.pushes.T, strict=True):
             if problem.c[column] and np.ptp(pushes) <= ALIKE * abs(pushes[0]):
-                moves = [moves[0] | {column: side / pushes[0]} for side in (1, -1)] + moves
+                edges = [
+                    dict.fromkeys(shift, side) | {column: 1 / pushes[0]} for side in (1.0, -1.0)
+                ]
                 break
     # A multiplier is weighed by those of its row's entries that are in the units of f.
     z = np.abs(point.multipliers) * problem.times(free * 1.0, of_sizes=True)
@@ -51,16 +53,15 @@ def with_middle_intercept(
         and not _rates(problem, np.isin(np.arange(len(free)), problem.intercept) * 1.0).any()
     ):
         moved = replace(point, x=point.x + _between_classes(problem, point, binds, free, job))
-    for move in moves:
-        if (found := _direction(problem, binds, free, move)) is None:
-            continue
-        (direction, loose), A = found, problem.A
-        is_edge = len(move) > len(problem.intercept)
-        if loose[A.col[_rates(problem, direction)[A.row] != 0]].any():
-            change = _by_search(problem, moved, direction, binds, loose, is_edge, job)
-        else:
-            change = _step(problem, moved, direction, is_edge) * direction
-        moved = replace(moved, x=moved.x + change)
+    lines = [found for move in edges if (found := _line(problem, binds, free, move))]
+    ranges = [line.ends(moved, job) for line in lines]
+    endless = [side for ends in ranges for side, end in enumerate(ends) if end is None]
+    for line in lines:
+        ends = [end for side, end in enumerate(line.ends(moved, job)) if side not in endless]
+        if changes := [end for end in ends if end is not None]:
+            moved = replace(moved, x=moved.x + np.mean(changes, axis=0).sum(axis=0))
+    if along := _line(problem, binds, free, shift):
+        moved = replace(moved, x=moved.x + along.to_middle(moved, job))
     if moved is point:
         return point
     lower, upper = (bounds.value for bounds in problem.about(point.origin).bounds)
@@ -68,10 +69,57 @@ def with_middle_intercept(
     return moved if examine(problem, moved).error <= ACCEPTABLE else point
 
 
-def _direction(
-    problem: Standard, binds: Array, free: Array, move: dict[int, float]
-) -> tuple[Array, Array] | None:
-    """This move with the changes that the binding rows force, and the variables left undecided."""
+@dataclass(frozen=True, eq=False)
+class _Line:
+    """A direction that keeps the objective, and the ``loose`` variables that can give way to it."""
+
+    problem: Standard
+    binds: Array
+    direction: Array
+    loose: Array
+
+    def ends(self, point: Proposal, job: Job) -> list[Array | None]:
+        """The furthest changes backwards and forwards, each as a coarse part and a fine one."""
+        return [self._end(point, side, np.inf, job) for side in (-1, 1)]
+
+    def to_middle(self, point: Proposal, job: Job) -> Array:
+        """The change to the middle, or if there is none, towards an intercept of zero."""
+        low, high = self.ends(point, job)
+        if low is not None and high is not None:
+            return (low + high).sum(axis=0) / 2
+        distance = -point.values[self.problem.intercept].mean()
+        end = self._end(point, 1 if distance > 0 else -1, abs(distance), job)
+        return 0 * point.x if end is None else end.sum(axis=0)
+
+    def _end(self, point: Proposal, side: int, most: float, job: Job) -> Array | None:
+        """The furthest change to one side that goes at most so far, or None if there is no end."""
+        problem, direction, A = self.problem, side * self.direction, self.problem.A
+        rates = _rates(problem, direction)
+        if self.loose[A.col[rates[A.row] != 0]].any():
+            return self._by_search(point, direction, most, job)
+        limiting = np.flatnonzero(rates > 0)
+        coarse = problem.about(point.origin).b[limiting] / rates[limiting]
+        step = _least(coarse, -problem.times(point.x)[limiting] / rates[limiting])
+        step = step if step.sum() <= most else np.array([most, 0.0])
+        return np.outer(step, direction) if np.isfinite(step[0]) else None
+
+    def _by_search(self, point: Proposal, direction: Array, most: float, job: Job) -> Array | None:
+        """The same where loose variables take part, by a linear program."""
+        problem, loose = self.problem, np.flatnonzero(self.loose)
+        room, rates = _room(problem, point, self.binds), _rates(problem, direction)
+        unit = np.median(room[rates != 0] / np.abs(rates[rates != 0])) or 1.0
+        matrix = sp.hstack([rates[:, None], problem.A.tocsc()[:, loose]], "csr")
+        rows = [LinearRows(matrix, room / unit, np.where(self.binds, 0, -np.inf))]
+        reach = np.r_[most / unit, np.full(len(loose), np.inf)]
+        if (end := _end(-np.eye(1, len(reach))[0], rows, reach, job)) is None:
+            return None
+        change = end[0] * direction
+        change[loose] = end[1:]
+        return np.outer([0, unit], change)
+
+
+def _line(problem: Standard, binds: Array, free: Array, move: dict[int, float]) -> _Line | None:
+    """This move with the changes that the binding rows force, unless they forbid it."""
     A, direction, loose = problem.A, np.zeros(len(free)), free.copy()
     direction[list(move)], loose[list(move)] = list(move.values()), False
     while True:
@@ -83,7 +131,7 @@ def _direction(
         if rates[binds & (unknowns == 0)].any():
             return None
         if not (forced := entries[unknowns[A.row[entries]] == 1]).size:
-            return direction, loose
+            return _Line(problem, binds, direction, loose)
         direction[A.col[forced]], loose[A.col[forced]] = (
             -rates[A.row[forced]] / A.data[forced],
             False,
@@ -97,55 +145,12 @@ def _rates(problem: Standard, direction: Array) -> Array:
     )
 
 
-def _step(problem: Standard, point: Proposal, direction: Array, is_edge: bool) -> float:
-    """How far to go along a direction in which the objective stays the same."""
-    limiting = np.flatnonzero(rates := _rates(problem, direction))
-    rates = rates[limiting]
-    coarse = problem.about(point.origin).b[limiting] / rates
-    fine = -problem.times(point.x)[limiting] / rates
-    low = -_least(-coarse[rates < 0], -fine[rates < 0])
-    high = _least(coarse[rates > 0], fine[rates > 0])
-    if np.isfinite(high.sum() - low.sum()):
-        return float((low + high).sum()) / 2
-    if is_edge and (ends := [end.sum() for end in (low, high) if np.isfinite(end.sum())]):
-        return float(ends[0])
-    return float(np.clip(-point.values[problem.intercept].mean(), low.sum(), high.sum()))
-
-
 def _least(coarse: Array, fine: Array) -> Array:
     """The least of coarse + fine, as those two parts, since the sum could lose the fine one."""
     if not coarse.size:
         return np.array([np.inf, 0.0])
     near = coarse[np.argmin(coarse + fine)]
     return np.array([near, np.min(coarse - near + fine)])
-
-
-def _by_search(
-    problem: Standard,
-    point: Proposal,
-    direction: Array,
-    binds: Array,
-    loose: Array,
-    is_edge: bool,
-    job: Job,
-) -> Array:
-    """The change to the middle where ``loose`` variables can give way, by two linear programs."""
-    room, rates = _room(problem, point, binds), _rates(problem, direction)
-    unit = np.median(room[rates != 0] / np.abs(rates[rates != 0])) or 1.0
-    matrix = sp.hstack([rates[:, None], problem.A.tocsc()[:, np.flatnonzero(loose)]], "csr")
-    rows = [LinearRows(matrix, room / unit, np.where(binds, 0, -np.inf))]
-    step, anywhere = np.eye(1, matrix.shape[1])[0], np.full(matrix.shape[1], np.inf)
-    ends = [end for cost in (step, -step) if (end := _end(cost, rows, anywhere, job)) is not None]
-    if len(ends) == 2 or (ends and is_edge):
-        middle = unit * np.mean(ends, axis=0)
-    else:  # Go towards an intercept of zero, as far as the rows allow.
-        distance = -point.values[problem.intercept].mean() / unit
-        anywhere[0] = abs(distance)
-        end = _end(-np.sign(distance) * step, rows, anywhere, job)
-        middle = 0 * step if end is None else unit * end
-    change = middle[0] * direction
-    change[loose] = middle[1:]
-    return change
 
 
 def _end(cost: Array, rows: list[LinearRows], reach: Array, job: Job) -> Array | None:
