@@ -21,6 +21,8 @@ Kernel: TypeAlias = Callable[[Matrix, Matrix], Matrix]
 
 # Squares and sums of squares of values up to this stay far from overflow.
 LARGEST_VALUE = 1e100
+# A weight below this share of the largest counts as zero, as dividing by it could overflow.
+LEAST_WEIGHT = 1e-200
 # A kernel matrix computed in float32 is off by this share of its largest entry.
 GRAM_ROUNDING = 1e-6
 # A matrix is compared with its transpose this many rows at a time, so that it is never copied.
@@ -89,7 +91,7 @@ def read_weights(sample_weight: ArrayLike | None, length: int) -> Array:
     weights = read_vector(sample_weight, "sample_weight", length).astype(np.float64)
     if (negative := weights < 0).any():
         raise ValueError(f"sample_weight is negative in row {negative.argmax()}.")
-    return weights
+    return np.where(weights < LEAST_WEIGHT * weights.max(initial=0), 0.0, weights)
 
 
 def read_number(value: object, name: str, *, zero: bool = False) -> float:

@@ -3,6 +3,7 @@
 import cvxpy as cp
 import numpy as np
 
+from formulations.certificate.judge import WILD, target_units
 from formulations.certificate.results import Proposal
 from formulations.core.limits import Job, OutOfTime
 from formulations.derive.forms import Forms
@@ -31,6 +32,8 @@ from formulations.solving.conic.attempts import NoSolution
 
 # A budget is too small only if it falls short by more than this share, as the least is rounded.
 SHORT = 1e-9
+# Sample weights that differ by this factor may be why a solver failed.
+UNEVEN = 1e6
 
 
 def widens_margin(forms: Forms) -> bool:
@@ -93,6 +96,16 @@ def explain(forms: Forms, job: Job, failure: NotCertified) -> FormulationError:
     advice += "leave out presolve=False, " * (not job.presolve)
     if shares := Shares.of(forms):
         advice += f"raise ν (up to {shares.most:.10g}) if the margin is too thin for float64, "
+    weights = forms.data.weights[forms.data.weights > 0]
+    if weights.max() > UNEVEN * weights.min():
+        advice += (
+            f"narrow the range of the sample weights ({weights.min():g} to {weights.max():g}), "
+        )
+    if forms.data.target.kind == "number":
+        centre, spread = target_units(forms.data)
+        if (away := np.abs(forms.data.y - centre)).max() > WILD * spread:
+            row = int(away.argmax())
+            advice += f"check the outlying target {forms.data.y[row]:.10g} in position {row}, "
     return cause or NotCertified(
         f"{failure} An answer needs 1e-6. To help, {advice}standardise the columns (scaling "
         "matters most with a polynomial kernel), or use a less extreme cost or budget. If you "

@@ -13,6 +13,7 @@ from formulations.errors import NotCertified
 from formulations.solving.conic import polish
 from formulations.solving.conic.conditioning import Conditioned, Frame
 from formulations.solving.conic.highs import LinearRows, minimise
+from formulations.solving.conic.slack import faintness, with_faint_slack, with_far_slack
 from formulations.solving.conic.solvers import run_solver
 
 # Each attempt takes its units from where the one before ended. There are at most this many.
@@ -85,7 +86,8 @@ class Units:
         x = x if origin is None else x - origin
         largest = np.abs(x[self.normed]).max(initial=0) or np.inf
         scale[self.normed] = np.minimum(scale[self.normed], largest)
-        return Frame(np.maximum(scale, np.abs(x)), origin, problem.size(point.values) or np.inf)
+        objective = problem.size(point.values) or np.inf
+        return replace(self.natural, scale=np.maximum(scale, np.abs(x)), objective=objective)
 
 
 Judged = tuple[Proposal, Certificate]
@@ -99,6 +101,7 @@ def _error(judged: Judged) -> tuple[bool, float]:
 
 def optimise(problem: Standard, units: Units, job: Job) -> Proposal:
     """The optimum, to an error of at most `ACCEPTABLE`."""
+    units = replace(units, natural=with_far_slack(problem, units.natural))
     point, certificate = _best_attempt(problem, units, job, ORDERS)
     if certificate.error > ACCEPTABLE:
         if problem.A.nnz <= SIMPLEX_ENTRIES:
@@ -158,9 +161,12 @@ def _attempts(
 
 def _polished(problem: Standard, conditioned: Conditioned, raw: Proposal, job: Job) -> Judged:
     """Of the solver's point and those polished from it, the one with the least error."""
+    local = conditioned.problem
 
     def judged(point: Proposal) -> Judged:
         points = [conditioned.restore(point)]
+        if (settled := with_faint_slack(local, point)) is not point:
+            points.append(conditioned.restore(settled))
         if problem.slope.size and np.abs(point.x[problem.slope]).max() < NO_SLOPE:
             flat = point.x.copy()
             flat[problem.slope] = 0
@@ -172,17 +178,19 @@ def _polished(problem: Standard, conditioned: Conditioned, raw: Proposal, job: J
             points = [*(replace(each, z=0 * each.z) for each in zeros), *points]
         return min(((each, examine(problem, each)) for each in points), key=_error)
 
-    local, best = conditioned.problem, judged(raw)
+    best = judged(raw)
     own = job.trace[-1].error = best[1].objective_error
     slack = local.b - local.times(raw.x)
     excess = np.abs(slack - local.cones.nearest(slack)) / np.maximum(np.abs(local.b), 1)
     if excess.max(initial=0) > NEAR:
         return best
+    seen = faintness(local)[0] == 1  # A solver is not asked to place the other variables.
     with job.traced(polish.NAME, len(raw.x), len(raw.z)) as step, np.errstate(all="ignore"):
         step.status = "no better"
         try:
-            for point in polish.polished(local, raw, job):
-                moved = float(np.linalg.norm(point.x - raw.x) / (np.linalg.norm(point.x) or 1))
+            for point in polish.polished(local, with_faint_slack(local, raw), job):
+                change, length = (np.linalg.norm(x[seen]) for x in (point.x - raw.x, point.x))
+                moved = float(change / (length or 1))
                 point = replace(point, method=raw.method) if min(own, moved) <= NEAR else point
                 if _error(better := judged(point)) < _error(best):
                     best, step.status = better, "improved"

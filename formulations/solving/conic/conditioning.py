@@ -13,6 +13,8 @@ from formulations.derive.standard import Standard, sparse
 FAR_SLACK = 1e4
 # An objective below this share of its leading term is zero, and is no unit to measure in.
 LEAST_OBJECTIVE = 1e-30
+# A cost below this share of the large ones is left out of the typical cost.
+NEGLIGIBLE = 1e-12
 # A smaller size is a solver's stand-in for zero, and dividing by it could overflow.
 LEAST_SIZE = 1e-250
 
@@ -30,12 +32,15 @@ class Frame:
         An upper estimate of the optimum's size.
     is_close : bool
         Whether the optimum is expected within a few scales of the origin.
+    pulls_in : bool
+        Whether inequalities that are far from the origin are expected not to bind, even if not.
     """
 
     scale: Array
     origin: Array | None = None
     objective: float = np.inf
     is_close: bool = False
+    pulls_in: bool = False
 
 
 class Conditioned:
@@ -43,15 +48,14 @@ class Conditioned:
 
     def __init__(self, problem: Standard, frame: Frame) -> None:
         self._origin, problem = frame.origin, problem.about(frame.origin)
-        self._pulls_in = frame.is_close
+        self._pulls_in = frame.is_close or frame.pulls_in
         P, A, c, b, offset = problem.P, problem.A, problem.c, problem.b, problem.offset
         with np.errstate(divide="ignore", over="ignore"):  # No term can outweigh the objective.
             scale = np.minimum(frame.scale, frame.objective / np.abs(c))
         self.scale = scale = _power_of_two(_completed(problem, scale))
-        self._rows = rows = _power_of_two(_row_sizes(problem, scale))
+        self.row_sizes = rows = _power_of_two(_row_sizes(problem, scale))
         curvature, slope = P.data * scale[P.row] * scale[P.col], c * scale
-        typical = np.median(np.abs(slope[slope != 0])) if slope.any() else 0.0
-        leading = max(np.abs(curvature).max(initial=0), typical)
+        leading = max(np.abs(curvature).max(initial=0), _typical(slope, len(problem.slope)))
         weight = np.clip(frame.objective, LEAST_OBJECTIVE * leading, leading)
         self.weight = weight = float(_power_of_two(np.array(weight)))
         self.offset = offset
@@ -77,12 +81,23 @@ class Conditioned:
 
     def scaled(self, point: Proposal) -> tuple[Array, Array]:
         """The values and multipliers of a restored point, in conditioned units again."""
-        return point.x / self.scale, point.multipliers * self._rows / self.weight
+        return point.x / self.scale, point.multipliers * self.row_sizes / self.weight
 
     def restore(self, point: Proposal) -> Proposal:
         """A point of the conditioned problem in the original units, about the frame's origin."""
-        x, z = self.scale * point.x, self.weight * point.z / self._rows
+        x, z = self.scale * point.x, self.weight * point.z / self.row_sizes
         return Proposal(x, z, point.method, self._origin)
+
+
+def _typical(costs: Array, width: int) -> float:
+    """The median size of the costs that count, which the tail of decaying weights does not.
+
+    The largest few are no measure of that, since they may be the prices of ``width`` tiny columns.
+    """
+    sizes = np.sort(np.abs(costs[costs != 0]))[::-1]
+    if not sizes.size:
+        return 0.0
+    return float(np.median(sizes[sizes >= NEGLIGIBLE * sizes[: 2 * width + 1][-1]]))
 
 
 def _power_of_two(sizes: Array) -> Array:

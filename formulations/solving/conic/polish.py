@@ -9,7 +9,8 @@ from scipy.sparse.linalg import splu
 from formulations.certificate.results import Proposal
 from formulations.core.inputs import Array
 from formulations.core.limits import MAX_ENTRIES, Job
-from formulations.derive.standard import ROUNDING, Standard
+from formulations.derive.standard import ROUNDING, Standard, snapped
+from formulations.solving.conic.slack import faintness
 from formulations.solving.conic.tangents import Tangents
 from formulations.solving.conic.watchdog import BRIEF_ENTRIES, watched
 
@@ -47,7 +48,7 @@ def _rounds(
         model, multipliers = tangents.model(x, z) if tangents else (problem, z)
         is_equation = np.arange(len(model.b)) < model.cones.zero
         if active is None:
-            active = is_equation | (multipliers > model.b - model.times(x))
+            active = is_equation | (multipliers > snapped(model.b - model.times(x), NOISE))
         try:
             x, multipliers = stationary(model, active, x, multipliers, regularisation, job)
         except RuntimeError:  # The factorisation met an exactly singular matrix.
@@ -69,8 +70,12 @@ def stationary(
     size, kept = width + int(active.sum()), active[A.row]
     rows, columns, entries = (width - 1 + np.cumsum(active))[A.row[kept]], A.col[kept], A.data[kept]
     diagonal = np.arange(size)
-    shift = np.where(diagonal < width, regularisation, -regularisation)
-    data = np.concatenate([P.data, entries, entries, shift])
+    # In these units, the rounding of the large terms does not swamp those of a faint price.
+    of_columns, of_rows = faintness(problem)
+    unit = np.concatenate([of_columns**-0.5, of_rows[active] ** 0.5])
+    squares, entries = P.data * unit[P.row] * unit[P.col], entries * (unit[rows] * unit[columns])
+    shift = regularisation * np.concatenate([np.ones(width), -of_rows[active]])
+    data = np.concatenate([squares, entries, entries, shift])
     at = [
         np.concatenate([P.row, rows, columns, diagonal]),
         np.concatenate([P.col, columns, rows, diagonal]),
@@ -82,13 +87,16 @@ def stationary(
         job,
         is_brief=system.nnz < 2 * BRIEF_ENTRIES,  # The system holds each entry of A twice.
     )
+    # A solver's stand-in for a faint multiplier can be further off than refinement would undo.
+    z = np.where((of_rows < 1) & (NOISE * np.abs(z) > of_rows), 0.0, z)
     target, unknowns = (
-        np.concatenate([-problem.c, problem.b[active]]),
-        np.concatenate([x, z[active]]),
+        np.concatenate([-problem.c, problem.b[active]]) * unit,
+        np.concatenate([x, z[active]]) / unit,
     )
     for _ in range(REFINEMENTS):
         unknowns = unknowns + solve(target - system @ unknowns + shift * unknowns)
-    unknowns = np.where((np.abs(unknowns) > NOISE) & (np.abs(unknowns) < 1e60), unknowns, 0.0)
+    unknowns, noise = unknowns * unit, NOISE * np.concatenate([np.ones(width), of_rows[active]])
+    unknowns = np.where((np.abs(unknowns) > noise) & (np.abs(unknowns) < 1e60), unknowns, 0.0)
     with np.errstate(over="ignore"):  # A value within rounding of a short one, such as 1, is that.
         short = unknowns.astype(np.float32)
     unknowns = np.where(np.abs(unknowns - short) <= ROUNDING * np.abs(unknowns), short, unknowns)
