@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from formulations.certificate.judge import unit_of
 from formulations.core.inputs import Array
 from formulations.derive.forms import Forms
 from formulations.derive.standard import ROUNDING, Standard
@@ -14,7 +15,7 @@ def half_width(forms: Forms, x: Array, shift: float) -> float | None:
 
     ``shift`` is what the program's intercept has beyond that of the standard form.
     """
-    if (edges := _edges(forms, x)) is None:
+    if (edges := _edges(forms, x, shift)) is None:
         return None
     live = forms.data.weights > 0
     y, lower, upper = (values[live] for values in (forms.data.y, *edges))
@@ -22,14 +23,16 @@ def half_width(forms: Forms, x: Array, shift: float) -> float | None:
     if not np.isfinite(reaches).all():
         return None
     width = float(np.median(reaches))
-    rounding = ROUNDING * (np.abs(y).max() + abs(width))
-    if max(np.ptp(reaches), -width) > SAME_LEVEL * np.ptp(y) + 4 * rounding:
+    roundings = ROUNDING * (np.abs(np.tile(y, 2)) + abs(width))
+    near = SAME_LEVEL * min(np.ptp(y), unit_of(forms))
+    rounding = max(np.median(roundings), ROUNDING * min(np.abs(y).max(), unit_of(forms)))
+    if (np.abs(reaches - max(width, 0)) > near + 4 * np.maximum(roundings, rounding)).any():
         return None
     # The rows hold y ± t, so the digits of t below the rounding of y are noise.
     return round(width, -int(np.ceil(np.log10(rounding)))) if width > rounding else 0.0
 
 
-def _edges(forms: Forms, x: Array) -> tuple[Array, Array] | None:
+def _edges(forms: Forms, x: Array, shift: float) -> tuple[Array, Array] | None:
     """The least and the largest f that each observation's own rows allow without slack.
 
     Where there is slack, hard rows such as f ≥ 0 are further conditions, and are left out.
@@ -45,10 +48,17 @@ def _edges(forms: Forms, x: Array) -> tuple[Array, Array] | None:
     is_slack[problem.slope] = is_slack[problem.intercept] = False
     entries = np.flatnonzero(is_own[A.row] & is_slack[A.col])
     rest = _resting(problem, is_slack, entries, int(np.count_nonzero(data.weights)))
-    if not np.isfinite(rest).all():
+    endless = entries[rest == -np.inf]
+    if not (rest < np.inf).all() or np.bincount(A.row[endless]).max(initial=0) > 1:
         return None
     x = x.copy()
-    x[: problem.scores], x[problem.intercept], x[A.col[entries]] = 0, 0, rest
+    x[: problem.scores], x[problem.intercept] = 0, 0
+    x[A.col[entries]] = np.where(rest > -np.inf, rest, 0)
+    if endless.size:  # Slack with no bound of its own, as in |y - f|, rests where f = y leaves it.
+        x[: data.n] = data.y - shift
+        needs = (problem.b - problem.times(x))[A.row[endless]] / A.data[endless]
+        x[: data.n], x[A.col[endless]] = 0, -np.inf
+        np.maximum.at(x, A.col[endless], needs)
 
     is_edge = problem.rows_holding(is_slack) & is_own if entries.size else is_own
     scored = np.flatnonzero(is_edge[A.row] & (A.col < data.n))

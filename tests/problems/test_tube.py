@@ -11,6 +11,8 @@ from tests.problems.support import KERNELS, LABELS, NUMBERS, WEIGHTS, X, build, 
 BLANK, STOCK = fm.regressor(X, NUMBERS), build("svr")
 MISS, SLACK, T = BLANK.y - BLANK.f, cp.Variable(30), cp.Variable()
 BEYOND = cp.pos(cp.abs(MISS) - 0.3)
+WILD = np.r_[1e15, NUMBERS[1:]]
+WILD_BLANK = fm.regressor(X, WILD)
 
 
 def with_loss(loss):
@@ -29,6 +31,8 @@ WITH_A_TUBE = {
     "own": with_loss(cp.sum(BEYOND)),
     "rescaled": with_loss(cp.sum(cp.pos(5 * MISS - 1.5) + cp.pos(-MISS - 0.3))),
     "squared": with_loss(cp.sum_squares(BEYOND)),
+    "Huber": with_loss(cp.sum(cp.huber(BEYOND))),
+    "a wild target": fm.svr(X, WILD, cost=2, tube=0.3),
     "norm": with_loss(cp.norm(BEYOND)),
     "budget": BLANK.add("budget", cp.sum(BEYOND) <= 30),
     "free slack": with_loss(cp.sum_squares(SLACK)).add("band", cp.abs(MISS) <= 0.3 + SLACK),
@@ -39,7 +43,11 @@ WITHOUT = {
     "least squares": with_loss(cp.sum_squares(MISS)),
     "dual of least squares": with_loss(cp.sum_squares(MISS)).dual(),
     "squares beside it": with_loss(cp.sum(BEYOND) + cp.sum_squares(MISS)),
-    "a constant off the loss": with_loss(cp.sum(cp.abs(MISS) - cp.Constant(0.3, "tube"))),
+    "Huber": with_loss(cp.sum(cp.huber(MISS))),
+    "a kink beside y": with_loss(cp.sum(cp.abs(MISS - 0.3))),
+    "a band beside a wild y": WILD_BLANK.penalize(
+        "loss", cp.sum(cp.pos(cp.abs(WILD_BLANK.y - WILD_BLANK.f - 0.1) - 0.3))
+    ),
     "one side": with_loss(cp.sum(cp.pos(MISS - 0.3))),
     "wider above": STOCK.replace("above", STOCK.y - STOCK.f <= 3 * STOCK.tube + STOCK.eps),
     "a width for each row": with_loss(cp.sum(cp.pos(cp.abs(MISS) - NUMBERS / 20))),
@@ -78,3 +86,11 @@ def test_a_tube_without_slack_is_the_largest_miss():
 
 def test_a_tube_may_have_no_width():
     assert build("svr", tube=0).solve().tube == build("nu_svr", nu=1).solve().tube == 0
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [cp.abs(MISS), cp.abs(MISS) - cp.Constant(0.3, "tube"), cp.maximum(0.2 * MISS, -0.8 * MISS)],
+)
+def test_a_loss_with_its_kink_at_y_has_a_tube_of_no_width(loss):
+    assert with_loss(cp.sum(loss)).solve().tube == 0
