@@ -42,23 +42,25 @@ def _edges(forms: Forms, x: Array, shift: float) -> tuple[Array, Array] | None:
     is_own = (owner != NOBODY) & (data.weights[owner] > 0)
     if is_own[: problem.cones.zero].any() or is_own[problem.cones.linear :].any():
         return None  # Another loss, such as a square, prices every miss.
-    is_slack = np.zeros(len(x), bool)
-    is_slack[A.col[is_own[A.row]]] = True
-    is_slack[: problem.scores] = is_slack[common_columns(problem, owner)] = False
-    is_slack[problem.slope] = is_slack[problem.intercept] = False
-    entries = np.flatnonzero(is_own[A.row] & is_slack[A.col])
-    rest = _resting(problem, is_slack, entries, int(np.count_nonzero(data.weights)))
+    is_slack, is_own, ceilings = _slack(problem, np.where(is_own, owner, NOBODY))
+    entries = np.setdiff1d(np.flatnonzero(is_own[A.row] & is_slack[A.col]), ceilings)
+    rest = _resting(problem, is_slack, is_own, entries, int(np.count_nonzero(data.weights)))
     endless = entries[rest == -np.inf]
-    if not (rest < np.inf).all() or np.bincount(A.row[endless]).max(initial=0) > 1:
+    if (rest == np.inf).any() or np.bincount(A.row[endless]).max(initial=0) > 1:
         return None
     x = x.copy()
     x[: problem.scores], x[problem.intercept] = 0, 0
-    x[A.col[entries]] = np.where(rest > -np.inf, rest, 0)
+    x[A.col[entries]] = np.where(rest == -np.inf, 0, rest)
     if endless.size:  # Slack with no bound of its own, as in |y - f|, rests where f = y leaves it.
         x[: data.n] = data.y - shift
         needs = (problem.b - problem.times(x))[A.row[endless]] / A.data[endless]
+        if np.isnan(needs).any():
+            return None
         x[: data.n], x[A.col[endless]] = 0, -np.inf
         np.maximum.at(x, A.col[endless], needs)
+    _raise_to_ceilings(problem, x, ceilings)
+    if np.isnan(x).any():
+        return None
 
     is_edge = problem.rows_holding(is_slack) & is_own if entries.size else is_own
     scored = np.flatnonzero(is_edge[A.row] & (A.col < data.n))
@@ -70,7 +72,43 @@ def _edges(forms: Forms, x: Array, shift: float) -> tuple[Array, Array] | None:
     return lower, upper
 
 
-def _resting(problem: Standard, is_slack: Array, entries: Array, observations: int) -> Array:
+def _slack(problem: Standard, owner: Array) -> tuple[Array, Array, Array]:
+    """Marks the observations' own variables and rows, and gives the entries that are ceilings.
+
+    A variable without a cost, such as the u ≥ |y - f| of 2u ≤ tube + ε, only passes a miss on. The
+    rows that hold it from above are its ceilings, and belong to its observation too.
+    """
+    A, cones = problem.A, problem.cones
+    is_costless = (problem.c == 0) & (problem.curvature == 0)
+    may_cap = (A.row >= cones.zero) & (A.row < cones.linear) & (A.data > 0) & is_costless[A.col]
+    may_cap &= ~problem.rows_holding(np.arange(problem.scores))[A.row]
+    while True:
+        is_own, whose = owner != NOBODY, np.full(len(problem.c), NOBODY)
+        whose[A.col[is_own[A.row]]] = owner[A.row[is_own[A.row]]]
+        whose[: problem.scores] = whose[common_columns(problem, owner)] = NOBODY
+        whose[problem.slope] = whose[problem.intercept] = NOBODY
+        caps = np.flatnonzero(may_cap & (whose[A.col] != NOBODY))
+        ceilings = caps[np.bincount(A.row[caps])[A.row[caps]] == 1]
+        if is_own[A.row[ceilings]].all():
+            return whose != NOBODY, is_own, ceilings
+        owner[A.row[ceilings]] = whose[A.col[ceilings]]
+
+
+def _raise_to_ceilings(problem: Standard, x: Array, ceilings: Array) -> None:
+    """Give each variable that x has as NaN the most that its ceilings allow, outermost first."""
+    A = problem.A
+    while (ceilings := ceilings[np.isnan(x[A.col[ceilings]])]).size:
+        rows, columns, is_open = A.row[ceilings], A.col[ceilings], np.isnan(x)
+        waits = np.bincount(A.row, is_open[A.col], len(problem.b))[rows] > 1
+        if not (ready := ~np.isin(columns, columns[waits])).any():
+            return
+        room = (problem.b - problem.times(np.nan_to_num(x)))[rows] / A.data[ceilings]
+        np.fmin.at(x, columns[ready], room[ready])
+
+
+def _resting(
+    problem: Standard, is_slack: Array, is_own: Array, entries: Array, observations: int
+) -> Array:
     """For these entries of A, the value at which the slack costs least, or NaN if it is free.
 
     Slack is paid for by a price, a square, a norm, or a budget on that of all the observations.
@@ -78,7 +116,7 @@ def _resting(problem: Standard, is_slack: Array, entries: Array, observations: i
     A, cones = problem.A, problem.cones
     column, push, row = A.col[entries], A.data[entries], np.arange(len(problem.b))
     is_norm = (row >= cones.linear) & (row < cones.linear + sum(cones.soc)) & (problem.b == 0)
-    is_budget = np.bincount(A.row, is_slack[A.col], len(row)) >= observations
+    is_budget = (np.bincount(A.row, is_slack[A.col], len(row)) >= observations) & ~is_own
     in_norm, in_budget = (
         np.bincount(A.col, rows[A.row], len(is_slack))[column] > 0 for rows in (is_norm, is_budget)
     )

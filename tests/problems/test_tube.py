@@ -33,6 +33,8 @@ WITH_A_TUBE = {
     "squared": with_loss(cp.sum_squares(BEYOND)),
     "Huber": with_loss(cp.sum(cp.huber(BEYOND))),
     "a wild target": fm.svr(X, WILD, cost=2, tube=0.3),
+    "through a variable": with_loss(cp.sum(cp.pos(SLACK - 0.3))).add("size", cp.abs(MISS) <= SLACK),
+    "nested": with_loss(cp.sum(cp.pos(2 * cp.pos(5 * cp.abs(MISS) - 1) - 1))),
     "norm": with_loss(cp.norm(BEYOND)),
     "budget": BLANK.add("budget", cp.sum(BEYOND) <= 30),
     "free slack": with_loss(cp.sum_squares(SLACK)).add("band", cp.abs(MISS) <= 0.3 + SLACK),
@@ -51,9 +53,7 @@ WITHOUT = {
     "one side": with_loss(cp.sum(cp.pos(MISS - 0.3))),
     "wider above": STOCK.replace("above", STOCK.y - STOCK.f <= 3 * STOCK.tube + STOCK.eps),
     "a width for each row": with_loss(cp.sum(cp.pos(cp.abs(MISS) - NUMBERS / 20))),
-    "slack that is not the loss": with_loss(cp.sum(cp.pos(SLACK - 0.3))).add(
-        "size", cp.abs(MISS) <= SLACK
-    ),
+    "slack that costs nothing": BLANK.add("size", cp.abs(MISS) <= SLACK),
 }
 
 

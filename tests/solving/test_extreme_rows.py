@@ -92,7 +92,7 @@ def test_decaying_weights_in_a_linear_program(way):
     (X, _, y), weights = sample(2000), WEIGHTS["decay"](2000)
     w, b = cp.Variable(2), cp.Variable()
     hinges = cp.pos(1 - cp.multiply(2 * y[:100] - 1, X[:100] @ w + b))
-    cp.Problem(cp.Minimize(cp.norm1(w) + weights[:100] @ hinges)).solve("HIGHS")
+    cp.Problem(cp.Minimize(cp.norm1(w) + weights[:100] @ hinges)).solve("CLARABEL")
     p = fm.edits.L1()(fm.svc(X, y, cost=1, sample_weight=weights))
     assert_line(p.solve(**way), w.value, b.value)
 
