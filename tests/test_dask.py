@@ -62,8 +62,8 @@ def test_a_search_over_an_edited_estimator_equals_the_local_one(client):
 
 def test_a_multiclass_fit_equals_the_local_one(client):
     X, y = load_wine(return_X_y=True)
-    remote = on_cluster(client, lambda: SupportVectorMachine(n_jobs=2).fit(X, y))
-    local = SupportVectorMachine().fit(X, y)
+    remote = on_cluster(client, lambda: SupportVectorMachine(budget=5, n_jobs=2).fit(X, y))
+    local = SupportVectorMachine(budget=5).fit(X, y)
     np.testing.assert_allclose(remote.decision_function(X), local.decision_function(X), atol=1e-9)
 
 

@@ -134,9 +134,9 @@ class _Found:
                 raise TooCoarse
             self._shrink(new)
             self.pairs.append(new)
-            if sum(len(part.query) for part in self.pairs) > 2 * MOST_PAIRS:
+            if sum(len(part.query) for part in self.pairs) > MOST_PAIRS:
                 self.pairs = [self._kept()]
-                if len(self.pairs[0].query) > MOST_PAIRS and len(self.radius) > 1:
+                if 2 * len(self.pairs[0].query) > MOST_PAIRS and len(self.radius) > 1:
                     raise Crowded
 
     def _shrink(self, new: Pairs) -> None:

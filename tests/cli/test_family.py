@@ -149,9 +149,12 @@ def test_each_contest_is_reported_without_solving_it_again(options, model, shell
         report = shell.report(f"fit {options} iris.csv --target y --no-scale --folds 0")
     solutions = model.set_params(**report["parameters"]).fit(rows, labels).solutions_.values()
     for program, solution in zip(report["fit"]["programs"], solutions, strict=True):
-        found = [program[key] for key in ("margin", "budget", "cost", "errors", "support_vectors")]
-        own = solution.M, solution.budget, solution.cost, solution.errors, len(solution.support)
+        found = [program[key] for key in ("margin", "budget", "cost", "support_vectors")]
+        own = solution.M, solution.budget, solution.cost, len(solution.support)
         assert found == pytest.approx(own, rel=1e-6)
+        # A row that takes a whole budget of 1 lies on the boundary, where rounding picks its class.
+        on_boundary = np.count_nonzero(np.abs(solution.eps - 1) < 1e-9)
+        assert abs(program["errors"] - solution.errors) <= on_boundary
         if solution.w is not None:
             assert [term["w"] for term in program["coefficients"]] == pytest.approx(solution.w)
             assert program["intercept"]["w"] == pytest.approx(solution.b)

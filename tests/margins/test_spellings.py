@@ -112,10 +112,11 @@ def test_a_budget_that_just_pays_for_no_slope_is_refused_by_name():
         edits.Sign({0: -1})(p).convex().solve()
 
 
+@pytest.mark.parametrize("lam", [0.004, 0.005, 0.0051])
 @pytest.mark.parametrize("solver", [None, *SOLVERS])
-def test_a_flat_f_has_every_row_on_or_inside_its_margin(solver):
+def test_a_flat_f_has_every_row_on_or_inside_its_margin(solver, lam):
     p = fm.hinge(
-        [1, -1.5, 1, 1], [-1, 1, 1, 1], lam=0.005, kernel=fm.Radial(0.7), sample_weight=[1, 1, 2, 1]
+        [1, -1.5, 1, 1], [-1, 1, 1, 1], lam=lam, kernel=fm.Radial(0.7), sample_weight=[1, 1, 2, 1]
     )
     s = edits.Require([[0.25]], [1])(p).solve(solver)
     assert s.M == np.inf

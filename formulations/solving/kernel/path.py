@@ -25,6 +25,8 @@ from formulations.solving.kernel.posing import Posed
 from formulations.solving.kernel.totals import prices_for
 
 NAME = "DECOMPOSITION"
+# A sum that is below this share of its terms is zero, but for rounding.
+CANCELLED = 1e-14
 # A hard margin is sought at these multiples of 1/variance; beyond them rounding swamps the margin.
 HARD_MARGIN_COSTS = (1e2, 1e5, 1e8, 1e10)
 # Solves are slow from this multiple on, so the search then asks whether the budget is in reach.
@@ -97,6 +99,9 @@ class _Search:
         noise = ACCURATE * self.posed.unit
         if np.abs(at.scores).max() < noise and not self.dual.target.any():
             by_point, shared = 0 * by_point, snapped(shared, noise)
+        # So it is when equal rows with opposite labels cancel.
+        if np.abs(by_point).max() <= CANCELLED * np.abs(a).max():
+            by_point = 0 * by_point
         self.proposal = self.posed.proposal(self.c, a, shared, by_point, method)
 
     def find_hard_margin(self) -> None:
