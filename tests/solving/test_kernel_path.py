@@ -183,6 +183,17 @@ def test_a_named_solver_solves_the_working_set(solver, tuning):
     assert named.objective == pytest.approx(program.solve().objective, rel=1e-8)
 
 
+@pytest.mark.parametrize("solver", fm.installed_solvers())
+def test_a_named_solver_finishes_a_narrow_kernel_whose_bounds_hold_weakly(solver):
+    """Most rows are nearly alone, so their multipliers tend to the cost from both sides."""
+    X, y = table(0, 600, 3)
+    program = fm.svm(15 * X, y, kernel=fm.Radial(1), cost=1)
+    named, peer = decomposed(program, solver=solver), SVC(gamma=1, tol=1e-10).fit(15 * X, y)
+    assert named.decision_function(15 * X + 0.1) == pytest.approx(
+        peer.decision_function(15 * X + 0.1), abs=1e-6
+    )
+
+
 @pytest.mark.parametrize("earlier", [0.01, 0.8, 1, 2, 1000])
 def test_a_start_does_not_change_the_answer(earlier):
     X, y = table(0, 100, 3)

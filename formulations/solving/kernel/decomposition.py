@@ -62,6 +62,11 @@ def decompose(K: Matrices, dual: BoxDual, job: Job, earlier: Optimum | None = No
         raise NotCertified(str(error)) from None
 
 
+def refine(K: Matrices, dual: BoxDual, job: Job, near: Point) -> Point:
+    """The optima, from a point near them whose scores are fresh in float64."""
+    return _refined(Passes(Batch(K, dual, job), near, np.zeros(len(dual))))
+
+
 def _refined(passes: Passes, is_growing: bool = False) -> Point:
     """Pass after pass, until each problem is done."""
     found = passes.at.copy()
