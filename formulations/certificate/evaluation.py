@@ -17,6 +17,7 @@ from formulations.core.rows import Statement
 from formulations.core.symbols import Points
 from formulations.core.trees import Node, arguments, attribute_rows, bare, numbers, walk
 from formulations.derive.convexify import HOMOGENEOUS
+from formulations.derive.standard import snapped
 from formulations.errors import NotApplicable
 from formulations.kernels.decision import Decision, Hyperplane
 from formulations.kernels.gram import Gram
@@ -105,6 +106,10 @@ class Evaluation:
         if isinstance(node, cp.quad_over_lin) and (abs(values[0]) <= CANCELLED * sizes[0]).all():
             return np.zeros(node.shape), np.zeros(node.shape)  # Even 0/0 is 0.
         value = api.computed(node, values)
+        if isinstance(node, api.Elementwise) and not np.isfinite(dense(value)).all():
+            # An argument that is zero but for rounding may have left the domain, as of x log x.
+            zeroed = [snapped(v, CANCELLED * size) for v, size in zip(values, sizes, strict=True)]
+            value = np.where(np.isfinite(value), value, api.computed(node, zeroed))
         if isinstance(node, api.NegExpression):
             return value, sizes[0]
         if isinstance(node, api.DivExpression):

@@ -157,3 +157,13 @@ def test_several_classes(loss, kernel):
     p = p.add("points", p.at(X[:2] + 1) <= 0.2)
     assert solved(p.dual()).value == pytest.approx(solved(p).value, **OPTIMUM)
     assert decision_values(p.dual().primal()) == pytest.approx(decision_values(p), **DECISION)
+
+
+@pytest.mark.parametrize("cost", [0.3, 1, 4])
+def test_the_dual_of_an_idle_logistic_row_is_certified(cost):
+    """Its multipliers are zero but for rounding, which is the edge of the entropy's domain."""
+    random = np.random.default_rng(0)
+    p = fm.regressor(random.normal(size=(N, P)), random.normal(size=N), kernel=fm.Radial(0.5))
+    for name in "tube", "squared hinge":
+        p = p.penalize(name, cost * LOSSES[name](p.y - p.f, None))
+    assert_both_sides_predict_alike(p.add("idle", ON_SCORES["logistic row"](p)))
