@@ -17,6 +17,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
+from joblib.externals.loky import get_reusable_executor
 
 # A run is repeated, and its best time kept, until either limit is reached.
 MOST_RUNS = 7
@@ -92,6 +93,7 @@ def _run_in_child(contender: Contender, data: Any, parent: Connection) -> None:
                 break
     except Exception as error:
         parent.send(Measurement(failure=f"raised {type(error).__name__}"))
+    get_reusable_executor(reuse=True).shutdown()  # joblib's idle workers would keep it alive.
 
 
 def measure(contender: Contender, data: Any, time_limit: float) -> Measurement:

@@ -80,7 +80,9 @@ def _agreement(data: Split, answer: tuple, ours: tuple) -> str:
 
 def _fit(title: str, data: Callable, ours: Any, peer: str, *tools: str, **parameters: Any) -> Case:
     def theirs(module: str, data: Split) -> Any:
-        return _peer(module, peer, **parameters).fit(data.X, data.y)
+        model = _peer(module, peer, **parameters).fit(data.X, data.y)
+        model.break_ties = True  # Tied votes go by the decision values, as ours do.
+        return model
 
     contenders = [Contender("ours", lambda d: ours.fit(d.X, d.y), "cvxpy", finish=_predictions)]
     for tool in tools or ["scikit-learn"]:
