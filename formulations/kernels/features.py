@@ -65,6 +65,8 @@ def pivoted_cholesky(K: Array) -> tuple[Array, Array]:
     packed, order, rank, _ = scipy.linalg.lapack.dpstrf(K, lower=True)
     L = np.empty((len(K), rank))
     L[order - 1] = np.tril(packed[:, :rank])
+    # Entries below the rounding of their row are dropped, so that a narrow kernel is sparse.
+    L[L**2 < np.finfo(float).eps ** 2 * K.diagonal()[:, None]] = 0
     return L, order[:rank] - 1
 
 

@@ -8,12 +8,11 @@ import scipy.sparse as sp
 from formulations.core.limits import Job, require_room
 from formulations.derive.box import BoxDual, Point
 from formulations.derive.cones import Cones
-from formulations.derive.standard import Standard, snapped
+from formulations.derive.standard import Standard
 from formulations.kernels.features import pivoted_cholesky
 from formulations.solving.conic import polish
 from formulations.solving.conic.attempts import Units, optimise
 from formulations.solving.conic.conditioning import Frame
-from formulations.solving.kernel.batch import EPSILON
 from formulations.solving.kernel.decomposition import refine
 from formulations.solving.kernel.matrix import Matrices
 
@@ -35,9 +34,7 @@ def on_working_set(K: Matrices, whole: BoxDual, at: Point, job: Job) -> tuple[Po
 
     # The variables are the coefficients, and then each shared variable that has a square.
     L, squared = pivoted_cholesky(K.block(dual.point, dual.point))[0], dual.curvature > 0
-    K_here = L @ L.T  # Entries below its rounding are dropped, so a narrow kernel is sparse.
-    K_here = snapped(K_here, EPSILON * np.sqrt(np.outer(*[K_here.diagonal()] * 2)))
-    blocks = K_here + np.diag(dual.softness), np.diag(dual.curvature[squared])
+    blocks = L @ L.T + np.diag(dual.softness), np.diag(dual.curvature[squared])
     P = sp.block_diag([sp.coo_array(block) for block in blocks], "coo")
     ends, unit = np.r_[dual.upper, -dual.lower], sp.eye_array(len(rows), P.shape[0], format="csr")
     box = sp.vstack([unit, -unit], "csr")[np.isfinite(ends)]
