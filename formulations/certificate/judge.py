@@ -19,6 +19,7 @@ from formulations.core.model import Primal
 from formulations.core.trees import mentions
 from formulations.derive.compiled import CompiledDual
 from formulations.derive.forms import Forms
+from formulations.derive.standard import snapped
 from formulations.errors import NotConvex
 from formulations.kernels.decision import Decision
 from formulations.kernels.spaces import NOISE_MARGIN, SAMPLE_CELLS, Columns, Span, column_units
@@ -97,7 +98,7 @@ def _evaluation(forms: Forms, proposal: Proposal) -> Evaluation:
     values, model = compiled.values(x), program.model
     if not isinstance(model, Primal):
         assert isinstance(compiled, CompiledDual)
-        known = [(form, float(x[compiled.slope] @ x[compiled.slope])) for form in compiled.forms]
+        known = [(form, _own_form(compiled, proposal, x)) for form in compiled.forms]
         absent = {v: np.zeros(v.shape) for v in model.coefficients.variables()}
         return Evaluation(program, absent | values, {}, known=known)
     decision, f = decision_of(forms, proposal)
@@ -113,6 +114,22 @@ def _evaluation(forms: Forms, proposal: Proposal) -> Evaluation:
         share = unit / min(hinges.n, MOST_UNITS) * abs(hinges.stretch[0])
         units |= {v: share for v, at in compiled.columns.items() if hinges.private[at[0]]}
     return Evaluation(program, values, units, decision, f)
+
+
+def _own_form(compiled: CompiledDual, proposal: Proposal, x: Array) -> float:
+    """aᵀKa, for a dual's coefficients a.
+
+    Columns may have been centred on the way, so there it is found again from a itself. In a span,
+    which has no centre, `examine` has already compared a with the slope.
+    """
+    assert compiled.expansion is not None
+    if not isinstance(space := proposal.space, Columns):
+        return float(x[compiled.slope] @ x[compiled.slope])
+    matrix, constant = compiled.expansion.matrix(len(x)), compiled.expansion.constant
+    a, terms = matrix @ x + constant, abs(matrix) @ np.abs(x) + np.abs(constant)
+    total = snapped(a.sum(), TOLERANCE * terms.sum())  # The rows themselves judge the balance.
+    slope = space.pulled(np.append(a, total))
+    return float(slope @ slope)
 
 
 def _as_printed(forms: Forms, point: Evaluation, bound: float) -> tuple[Evaluation, float]:

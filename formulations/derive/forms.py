@@ -138,6 +138,7 @@ class Crossing:
         kept, factors, balances = np.ones(len(stated.b), bool), np.ones(len(stated.b)), []
         in_expansion = np.bincount(A.col[A.row < scores], minlength=len(stated.c)) > 0
         lengths = np.bincount(A.row, A.data**2 * in_expansion[A.col], len(stated.b))
+        holds_more = stated.rows_holding(~in_expansion)
         for output in range(K):
             ones = np.zeros(len(stated.b))
             ones[output:scores:K] = 1
@@ -146,9 +147,7 @@ class Crossing:
             along = np.abs(lengths - multiples**2 * (total @ total)) < ALIKE * lengths
             along[:scores] = along[cones.linear :] = False
             rows = np.flatnonzero(along)
-            pure = rows[
-                (stated.row_counts[rows] == np.count_nonzero(total)) & (stated.b[rows] == 0)
-            ]
+            pure = rows[~holds_more[rows] & (stated.b[rows] == 0)]
             if (pure < cones.zero).any() or len(set(np.sign(multiples[pure]))) == 2:
                 self._merged.append((pure, multiples[pure]))
                 kept[pure[1:]], factors[pure[0]] = False, 1 / multiples[pure[0]]
