@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import signal
 import threading
+import weakref
 
 import highspy
 import numpy as np
@@ -171,3 +172,21 @@ def test_an_invalid_setting_of_osqp_is_an_error_and_prints_nothing(setting, capf
     with pytest.raises(TypeError, match=f"{next(iter(setting))} must be"):
         fm.svc(*table(30, 4), cost=1).solve("OSQP", **setting)
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_factorisation_is_freed_on_the_thread_that_made_it(monkeypatch):
+    """SciPy keeps the memory of one that is dropped on any other thread."""
+    factorise, threads = polish._solver, []
+
+    def recorded(system):
+        solve, maker = factorise(system), threading.get_ident()
+
+        def tracked(right):
+            return solve(right)
+
+        weakref.finalize(tracked, lambda: threads.append((maker, threading.get_ident())))
+        return tracked
+
+    monkeypatch.setattr(polish, "_solver", recorded)
+    fm.svc(*table(1000, 20), cost=1).solve(presolve=False)
+    assert threads and all(maker == freer != threading.get_ident() for maker, freer in threads)

@@ -1,6 +1,7 @@
 """From a solver's nearly optimal point to the optimum, by solving the optimality conditions."""
 
 from collections.abc import Callable, Iterator
+from threading import Event
 
 import numpy as np
 import scipy.sparse as sp
@@ -82,19 +83,20 @@ def stationary(
     ]
     system = sp.csc_array((data, at), shape=(size, size))
     slope = problem.slope[problem.curvature[problem.slope] > 0]
-    solve = watched(
-        lambda stop: _eliminating(system, slope) if len(slope) >= WIDE_SLOPE else _solver(system),
-        job,
-        is_brief=system.nnz < 2 * BRIEF_ENTRIES,  # The system holds each entry of A twice.
-    )
     # A solver's stand-in for a faint multiplier can be further off than refinement would undo.
     z = np.where((of_rows < 1) & (NOISE * np.abs(z) > of_rows), 0.0, z)
-    target, unknowns = (
-        np.concatenate([-problem.c, problem.b[active]]) * unit,
-        np.concatenate([x, z[active]]) / unit,
-    )
-    for _ in range(REFINEMENTS):
-        unknowns = unknowns + solve(target - system @ unknowns + shift * unknowns)
+    target = np.concatenate([-problem.c, problem.b[active]]) * unit
+
+    def refined(stop: Event) -> Array:
+        """SciPy frees a factorisation only on the thread that made it, so it must not leave."""
+        solve = _eliminating(system, slope) if len(slope) >= WIDE_SLOPE else _solver(system)
+        unknowns = np.concatenate([x, z[active]]) / unit
+        for _ in range(REFINEMENTS):
+            unknowns = unknowns + solve(target - system @ unknowns + shift * unknowns)
+        return unknowns
+
+    # The system holds each entry of A twice.
+    unknowns = watched(refined, job, is_brief=system.nnz < 2 * BRIEF_ENTRIES)
     unknowns, noise = unknowns * unit, NOISE * np.concatenate([np.ones(width), of_rows[active]])
     unknowns = np.where((np.abs(unknowns) > noise) & (np.abs(unknowns) < 1e60), unknowns, 0.0)
     with np.errstate(over="ignore"):  # A value within rounding of a short one, such as 1, is that.
