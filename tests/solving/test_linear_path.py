@@ -118,3 +118,10 @@ def test_nu_gives_the_fit_of_its_cost_without_a_solver():
     by_nu = fm.nu_svc(X, target > 0, nu=stock.alpha.mean() / 10).solve()
     assert by_nu.trace["method"].tolist() == ["SMOOTHING"]
     assert by_nu.decision_function(X / 2) == pytest.approx(stock.decision_function(X / 2), abs=1e-5)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_rows_of_weight_zero_need_no_solver(loss):
+    X, target = table()
+    p = fm.classifier(X, target > 0, sample_weight=np.arange(N) % 3)
+    assert_optimal(p.penalize("loss", p.weights @ LOSSES[loss](1 - cp.multiply(p.y, p.f))))
