@@ -78,6 +78,7 @@ class Dual:
         images: dict[str, Any] = {
             name: tuple(map(image, part)) if isinstance(part, tuple) else image(part)
             for name, part in held.items()
+            if not isinstance(part, str)
         }
         return replace(self, **images)
 

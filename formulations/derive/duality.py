@@ -16,7 +16,7 @@ import cvxpy as cp
 from formulations.core.cvxpy_api import DivExpression
 from formulations.core.model import Dual, Primal
 from formulations.core.rows import Row, Statement
-from formulations.core.trees import Node
+from formulations.core.trees import Node, is_sum_of_sizes, walk
 from formulations.derive.dual import naming
 from formulations.derive.dual.adjoints import summed_to
 from formulations.derive.dual.forms import Form, Term, Unknown
@@ -137,20 +137,37 @@ def other_side(program: S) -> S:
     rows = [(naming.row(c, model, names), write.row(c)) for c in system.conditions]
     needs_sign = signed(system)
     rows += [(naming.sign_row(x), x >= 0) for unknown, x in names.items() if unknown in needs_sign]
-    objective: cp.Minimize | cp.Maximize = (
-        cp.Maximize(write(system.value)) if program.sense > 0 else cp.Minimize(write(-system.value))
-    )
+    value, penalties = system.value.times(Term(float(program.sense))), []
+    if isinstance(model, DerivedDual) and model.lasso and program.sense < 0:
+        slope, parts = names[derivation.plane[0]], (Form((), (term,)) for term in value.terms)
+        lasso = sum((part for part in parts if _holds_sizes(write(part), slope)), Form())
+        value, penalties = value - lasso, [Row(model.lasso, None, write(lasso))] * bool(lasso.terms)
+    objective = (cp.Maximize if program.sense > 0 else cp.Minimize)(write(value))
     if isinstance(model, Primal):
         items: list[Node] = [objective, *(item for _, item in rows)]
         pairs = zip(items, system.forms, strict=False)
         unrelated = tuple(item for item, form in pairs if form not in derivation.balancing)
-        parts = derivation.coefficients, derivation.total, derivation.offset, derivation.ridge
-        c, total, offset, ridge = map(write, parts)
-        model = DerivedDual(X, c, total, unrelated, objective, offset, ridge)
+        of_model = derivation.coefficients, derivation.total, derivation.offset, derivation.ridge
+        c, total, offset, ridge = map(write, of_model)
+        model = DerivedDual(
+            X, c, total, unrelated, objective, offset, ridge, _lasso(program, model)
+        )
     else:
         model = Primal(X, *(names[unknown] for unknown in derivation.plane))
-    ordered = [Row("objective", None, objective), *naming.arranged(rows)]
-    return type(program).of(program.data, ordered, model)
+    first = [Row("objective", None, objective), *penalties]
+    return type(program).of(program.data, naming.arranged(first, rows), model)
+
+
+def _lasso(program: Statement, model: Primal) -> str:
+    """The name of a penalty on ‖w‖₁, unless the objective's own row holds that norm too."""
+    if _holds_sizes(program.rows[0].item, model.slope):
+        return ""
+    return next((r.name for r in program.penalty_rows if _holds_sizes(r.item, model.slope)), "")
+
+
+def _holds_sizes(item: Node, slope: cp.Expression) -> bool:
+    nodes = (node for node in walk([item]) if isinstance(node, cp.Expression))
+    return any(is_sum_of_sizes(node, slope) for node in nodes)
 
 
 def multipliers(program: Statement) -> list[Multiplier]:

@@ -50,6 +50,9 @@ def margin_level(forms: Forms, x: Array, shift: float) -> Level | None:
         hinges.shared, problem.intercept
     ):
         return Level(constant, constant)
+    f = x[: forms.data.n] + intercept
+    if constant <= 0 and edge <= SAME_LEVEL * np.quantile(np.abs(f), 0.9):  # Zero, but rounded.
+        return None
     # A variable without a cost, such as a robust row's ‖w‖, moves the edge and not the unit.
     is_reach = (np.ptp(pushes[chosen], axis=0) <= SAME_LEVEL * np.abs(pushes[first])) & (
         problem.c[hinges.shared] == 0
@@ -62,6 +65,8 @@ def _margin_hinges(forms: Forms, hinges: Hinges) -> Array | None:
     """Marks each observation's soft hinges, or else its hard one, if every observation has some."""
     data, is_soft = forms.data, hinges.is_soft
     own = hinges.sign == hinges.each(data.y)
+    if (forms.problem.c[: data.n] * data.y > 0)[data.weights > 0].all():  # Excess has a price too.
+        return None
     if not is_soft.any() and _has_another_loss(forms, hinges):
         return None
     if own.all() and hinges.is_one_each:

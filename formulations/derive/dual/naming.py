@@ -115,11 +115,11 @@ def sign_row(variable: cp.Variable) -> tuple[str, str]:
     return name, name
 
 
-def arranged(labelled: list[tuple[tuple[str, str], cp.Constraint]]) -> list[Row]:
-    """The rows in the order of the parts that they play. A name that recurs is numbered."""
-    rows: dict[str, Row] = {}
+def arranged(first: list[Row], labelled: list[tuple[tuple[str, str], cp.Constraint]]) -> list[Row]:
+    """The ``first`` rows, then the others in the order of their parts. A repeat is numbered."""
+    rows = {row.name: row for row in first}
     for (_, name), item in sorted(labelled, key=lambda pair: _place(pair[0][0])):
-        name = next(n for n in numbered(name) if n not in rows and n != "objective")
+        name = next(n for n in numbered(name) if n not in rows)
         rows[name] = Row(name, None, item)
     return list(rows.values())
 

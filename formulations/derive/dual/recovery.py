@@ -41,6 +41,9 @@ class DerivedDual(Dual):
         The objective as it was derived, and what its linear terms add to the intercept.
     ridge : cvxpy expression
         The factor by which that objective's multipliers exceed the coefficients.
+    lasso : str
+        The name of the penalty that held ‖w‖₁, or empty. It does not set the scale of α, as a term
+        of the objective's own row would, so the primal gets it back as a penalty.
     """
 
     total: cp.Expression
@@ -48,6 +51,7 @@ class DerivedDual(Dual):
     objective: Node
     offset: cp.Expression
     ridge: cp.Expression
+    lasso: str
 
     @property
     def is_offset(self) -> bool:

@@ -1,0 +1,90 @@
+"""A derived dual reports what its primal does, also where its rows look like the stock ones."""
+
+from dataclasses import replace
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from sklearn.datasets import load_iris
+
+import formulations as fm
+from formulations import edits
+from formulations.derive.forms import Crossing
+
+# The first two columns lie over 8 spreads from zero, so they are centred on the way.
+X, SPECIES = (part[50:] for part in load_iris(return_X_y=True))
+Y, GROUP = np.where(SPECIES == 2, 1, -1), 1.0 * (X[:, 1] > np.median(X[:, 1]))
+ON_THE_INTERCEPT = {
+    "a square": lambda b: (cp.square(b) / 2, []),
+    "a square about 1": lambda b: (cp.square(b - 1), []),
+    "an idle cap": lambda b: (0, [cp.abs(b) <= 50]),
+    "a tight cap": lambda b: (0, [cp.abs(b) <= 0.05]),
+}
+
+
+def fair():
+    return edits.Fairness("group", 0.05)(fm.svc(X, Y, cost=1, side={"group": GROUP}))
+
+
+@pytest.mark.parametrize("edit", ON_THE_INTERCEPT.values(), ids=ON_THE_INTERCEPT)
+def test_a_centred_row_beside_an_edit_of_the_intercept(edit):
+    w, b = cp.Variable(4), cp.Variable()
+    f, (penalty, rows) = X @ w + b, edit(b)
+    loss = cp.sum_squares(w) / 2 + cp.sum(cp.pos(1 - cp.multiply(Y, f))) + penalty
+    covariance = (GROUP - GROUP.mean()) @ f / len(Y)
+    best = cp.Problem(cp.Minimize(loss), [cp.abs(covariance) <= 0.05, *rows]).solve("CLARABEL")
+
+    penalty, rows = edit((p := fair()).b)
+    p = p.add("b", rows[0]) if rows else p.penalize("b", penalty)
+    solution = p.dual().solve()
+    assert solution.objective == pytest.approx(best, rel=1e-6)
+    assert solution.decision_function(X + 0.1) == pytest.approx(
+        (X + 0.1) @ w.value + b.value, abs=1e-4
+    )
+    assert solution.kkt.residual.max() < 1e-8
+
+
+def test_the_certificate_of_a_dual_does_not_trust_the_centring(monkeypatch):
+    """A row that is mistaken for the balance lets the columns be centred, which changes b."""
+    p = fm.svc(X, Y, cost=1)
+    dual = p.penalize("b", cp.square(p.b) / 2).dual()
+    cross = Crossing.__init__
+
+    def with_false_balance(crossing, *given):
+        cross(crossing, *given)
+        crossing.problem = replace(crossing.problem, intercept=crossing.problem.slope[-1:] + 1)
+
+    monkeypatch.setattr(Crossing, "__init__", with_false_balance)
+    with pytest.raises(fm.NotCertified):
+        dual.solve()
+
+
+def test_a_lasso_penalty_sets_no_scale_on_either_side():
+    p = fm.svc(X, Y, cost=2)
+    p = p.penalize("lasso", 3 * cp.norm1(p.w))
+    for side in p, p.dual(), p.dual().primal():
+        solution = side.solve()
+        assert solution.cost == pytest.approx(2) and solution.alpha.max() == pytest.approx(2)
+
+
+def test_the_pinball_loss_has_no_margin_on_either_side():
+    p = fm.classifier(X, Y, kernel=fm.Radial(0.3))
+    shortfall = 1 - cp.multiply(p.y, p.f)
+    p = p.penalize("loss", cp.sum(cp.maximum(shortfall, -0.3 * shortfall)))
+    for solution in p.solve(), p.dual().solve():
+        assert (solution.alpha < 0).any()
+        assert set(np.flatnonzero(np.abs(solution.alpha) > 1e-6)) <= set(solution.support)
+        with pytest.raises(fm.NotApplicable, match="no margin"):
+            _ = solution.M
+
+
+@pytest.mark.parametrize("seed", [3, 11])
+def test_a_level_that_is_zero_but_for_rounding_is_no_margin(seed):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(80, 2))
+    p = fm.nu_svc(X, X[:, 0] + random.normal(size=80) > 0, nu=0.3, kernel=fm.Radial(0.3))
+    p = p.add("point", p.at([[0.0, 0.0]]) >= 1)
+    for solution in p.solve(), p.dual().solve():
+        assert solution.decision_function([[0.0, 0.0]]) == pytest.approx([1])
+        with pytest.raises(fm.NotApplicable, match="no margin"):
+            _ = solution.M
