@@ -81,6 +81,7 @@ class Batch:
     def ridge(self, at: Point, violation: Array) -> Array:
         """A first ridge to suit this violation, and the size that coefficients have or may take."""
         size = typical_size(at.a)
+        size *= size * self.typical > EPSILON * violation  # Smaller ones are rounding.
         if not size.all():
             widest = (self.dual.upper - self.dual.lower).max(axis=1)
             size = np.where(size, size, np.minimum(3 * violation / self.typical, widest))
