@@ -126,7 +126,8 @@ class Iterative:
         ridge, wanted, pushes = ridge[0, rows], wanted[:, rows], pushes[..., rows]
         if len(rows) > self.factorise_up_to:
             x[:, rows], s, reached = self._iterate(rows, ridge, wanted, pushes, give, lack)
-            if reached or len(rows) > LARGEST_FACTOR:
+            # An exact model fails only by rounding, which a factorisation would not cure.
+            if reached or len(rows) > LARGEST_FACTOR or self.model.is_exact:
                 return x, s
             self.factorise_up_to = min(len(rows) * 5 // 4, LARGEST_FACTOR)
         solved = np.r_[wanted, pushes[0]]
