@@ -69,7 +69,7 @@ class Batch:
         certificate covers w only if their violations add little to the gap.
         """
         dual, noise, unit = self.dual, self.noise(at), self.dual.units(at)
-        if (noise > SWAMPED * unit).any():
+        if not (noise <= SWAMPED * unit).all():
             raise NotCertified("At so high a cost, rounding in the kernel swamps the margin.")
         free = np.vecdot(np.abs(at.a), dual.is_free(at.a) & (dual.softness == 0))
         covered = 10 * np.abs(np.vecdot(at.a, at.scores)) / np.where(free, free, np.nan)

@@ -38,6 +38,7 @@ class Optimum(NamedTuple):
     at: Point
 
 
+@np.errstate(over="ignore", invalid="ignore")  # Steps that diverge are refused by `Batch.goal`.
 def decompose(K: Matrices, dual: BoxDual, job: Job, earlier: Optimum | None = None) -> Point:
     """The optimum of each problem, as nearly as it was found, with scores fresh in float64.
 
@@ -144,7 +145,8 @@ def _from_a_guess(batch: Batch) -> Point:
     # A model that is close to K can settle many more sides, which would cost far more on K itself.
     while isinstance(system, LowRank) and dual.is_free(at.a).sum() > 2 * FEW:
         goal = np.minimum(goal, ROUGH * unit)
-        if goal * DAMPING < max(np.median(system.rest) * np.linalg.norm(at.a), SWAMPED * unit):
+        error = np.maximum(np.median(system.rest) * np.linalg.norm(at.a), SWAMPED * unit)
+        if not goal * DAMPING > error:  # The error is NaN if the steps have diverged.
             break
         at = settle(system, dual, at, batch.ridge(at, goal), goal := goal * DAMPING, job)
     # The model's errors add up over capped coefficients, and would then mislead more than its f.
