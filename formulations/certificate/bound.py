@@ -6,6 +6,7 @@ the size of each other variable. No term is negative, so nothing cancels. With �
 objective, ½κ‖w - w*‖² is at most the same gap.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -77,14 +78,22 @@ def _follow_scores(problem: Standard, x: Array) -> None:
     x[A.col[entries[first]]] += (problem.b - problem.times(x))[rows] / A.data[entries[first]]
 
 
-def examine(problem: Standard, proposal: Proposal) -> Certificate:
-    """The certificate of a proposal whose scores, if it has any, come from `with_scores`."""
+def examine(
+    problem: Standard, proposal: Proposal, absorbed: Callable[[Array], float] | None = None
+) -> Certificate:
+    """The certificate of a proposal whose scores, if it has any, come from `with_scores`.
+
+    ``absorbed`` gives another bound on what errors of some sizes in the slope's gradient can cost.
+    """
     with np.errstate(all="ignore"):
-        return _Examination(problem, proposal).certificate()
+        return _Examination(problem, proposal, absorbed).certificate()
 
 
 class _Examination:
-    def __init__(self, whole: Standard, proposal: Proposal) -> None:
+    def __init__(
+        self, whole: Standard, proposal: Proposal, absorbed: Callable[[Array], float] | None
+    ) -> None:
+        self.absorbed = absorbed
         self.whole, self.problem = whole, whole.about(proposal.origin)
         self.proposal, self.x, self.space = proposal, proposal.x, proposal.space
         given = proposal.multipliers
@@ -344,6 +353,8 @@ class _Examination:
             total = gap + of_slope / ZERO_SLOPE**2
             return float(np.sqrt(2 * total / (least * natural @ natural))) if total else 0.0
         hidden = np.minimum(rounding**2 / (2 * least), rounding * self._slope_sizes).sum()
+        if self.absorbed and hidden > energy * (SLOPE_TOLERANCE / 2) ** 2:
+            hidden = min(hidden, self.absorbed(rounding))
         level = np.abs(self.x[problem.intercept]).max(initial=0) / max(self._variation, TINY)
         blur = violation + (violation + EPSILON) * level + self._kernel_blur
         return float(np.sqrt((gap + of_slope + hidden) / energy) + blur)

@@ -5,10 +5,12 @@ expression trees must then be feasible and reach that bound, so an error in comp
 """
 
 from dataclasses import replace
+from functools import partial
 
 import cvxpy as cp
 import numpy as np
 
+from formulations.certificate.absorption import absorbed
 from formulations.certificate.bound import EPSILON, examine
 from formulations.certificate.evaluation import MOST_UNITS, VANISHING, Evaluation
 from formulations.certificate.pinning import is_pinned
@@ -60,7 +62,7 @@ def decision_of(forms: Forms, proposal: Proposal) -> tuple[Decision, Array]:
 
 def certify(forms: Forms, proposal: Proposal) -> tuple[Certificate, Evaluation]:
     """The certificate of a proposal from `with_scores`, and the stated program at that point."""
-    found = examine(forms.problem, proposal)
+    found = examine(forms.problem, proposal, partial(absorbed, forms, proposal))
     bound, basis = forms.sense * min(found.bound, proposal.bound), found.basis
     with np.errstate(all="ignore"):
         point = _evaluation(forms, proposal)
