@@ -1,5 +1,8 @@
 """Why a program has no certified answer. A cause is named only once it is confirmed."""
 
+import time
+from dataclasses import replace
+
 import cvxpy as cp
 import numpy as np
 
@@ -34,6 +37,8 @@ from formulations.solving.conic.attempts import NoSolution
 SHORT = 1e-9
 # Sample weights that differ by this factor may be why a solver failed.
 UNEVEN = 1e6
+# The lower end of the usable ν is left out of a message if it takes longer than this to find.
+ADVICE_SECONDS = 5.0
 
 
 def widens_margin(forms: Forms) -> bool:
@@ -70,7 +75,7 @@ def require_finite_margin(forms: Forms, optimum: Proposal, job: Job) -> None:
     if optimum.space is None or optimum.slope.any():
         return
     if shares := Shares.of(forms):
-        raise _nu_too_small(shares, _least_nu(shares, job))
+        raise _nu_too_small(shares, _least_nu_if_quick(shares, job))
     if widens_margin(forms) and not (forms.crossing and forms.problem.size(optimum.values)):
         raise unbounded_margin(forms)
 
@@ -182,6 +187,15 @@ def _least_nu(shares: Shares, job: Job) -> float | None:
         return None
 
 
+def _least_nu_if_quick(shares: Shares, job: Job) -> float | None:
+    """The same for a refusal whose cause is known, which must not wait long for its advice."""
+    brief = replace(job, started=time.monotonic(), time_limit=min(job.remaining(), ADVICE_SECONDS))
+    try:
+        return _least_nu(shares, brief)
+    except OutOfTime:
+        return None
+
+
 def _nu_out_of_range(shares: Shares, job: Job) -> FormulationError | None:
     if _is_too_large(shares):
         is_unbounded = runaway(shares.forms, separating_space(shares.forms), job) is not None
@@ -202,7 +216,7 @@ def _nu_too_large(shares: Shares, job: Job) -> UnboundedMargin:
     limit = "1" if shares.most == 1 else "twice the smaller class's share of the observations"
     return UnboundedMargin(
         f"ν = {shares.given:g} is too large. It is more than {limit}, so the margin has no "
-        f"maximum. {_usable_nu(shares, _least_nu(shares, job))}"
+        f"maximum. {_usable_nu(shares, _least_nu_if_quick(shares, job))}"
     )
 
 

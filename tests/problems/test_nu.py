@@ -10,6 +10,7 @@ from sklearn.svm import NuSVC
 
 import formulations as fm
 from formulations import edits
+from formulations.margins import causes
 from tests.margins.support import SOLVERS
 
 # The least total slack of these rows is 8/3, and the smaller class has 3 of the 8.
@@ -133,3 +134,9 @@ def test_a_narrow_margin_takes_a_first_order_solver_one_run(solver, gamma):
     assert solution.trace["method"].tolist() == [solver, "POLISH"]
     expected = NuSVC(nu=0.6, gamma=gamma, tol=1e-10).fit(rows, labels).decision_function(new)
     assert solution.decision_function(new) == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_refusal_does_not_wait_long_for_the_lower_end(monkeypatch):
+    monkeypatch.setattr(causes, "ADVICE_SECONDS", 0.0)
+    with pytest.raises(fm.UnboundedMargin, match=r"ν can be at most 0\.75"):
+        fm.nu_svc(np.arange(8), [-1, -1, 1, -1, 1, 1, 1, 1], nu=0.9).solve()
