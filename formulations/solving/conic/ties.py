@@ -66,7 +66,9 @@ def with_middle_intercept(
         return point
     lower, upper = (bounds.value for bounds in problem.about(point.origin).bounds)
     moved = replace(moved, x=np.clip(moved.x, lower, upper))  # A move may be rounded past a bound.
-    return moved if examine(problem, moved).error <= ACCEPTABLE else point
+    return (
+        moved if examine(problem, moved).objective_error <= ACCEPTABLE else point
+    )  # w is as it was.
 
 
 @dataclass(frozen=True, eq=False)
