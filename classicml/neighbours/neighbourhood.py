@@ -122,8 +122,12 @@ class Neighbourhood:
         nearer, within = self._nearer_and_within(k)
         width = within.shape[1]
         distances = self.distances[:, :width]
-        # A rank is shared by tied points.
-        steps_up = distances[:, 1:] > distances[:, :-1] + self.metric.tie_gap(distances[:, :-1])
+        # A rank is shared by the points that tie with the first of a run. Ties do not add up, so
+        # those that a long run has carried further keep their own order.
+        before, after = distances[:, :-1], distances[:, 1:]
+        starts = np.where(after > before + self.metric.tie_gap(before), after, distances[:, :1])
+        first = np.maximum.accumulate(np.c_[distances[:, :1], starts], axis=1)[:, :-1]
+        steps_up = (after > before) & (after > first + self.metric.tie_gap(first))
         ranks = np.cumsum(np.pad(steps_up, ((0, 0), (1, 0))), axis=1)
         ranks[~nearer] = width
 

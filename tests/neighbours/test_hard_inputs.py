@@ -118,3 +118,10 @@ def test_massive_ties_among_distinct_rows():
 def test_bad_k(k):
     with pytest.raises(ValueError, match="from 1 to 3"):
         KNNClassifier(k).fit([[0], [1], [2]], [0, 1, 0])
+
+
+def test_a_long_run_of_near_ties_keeps_its_order():
+    """Each distance ties with the next, but the ends of the run are far from tied."""
+    X = (1 + np.finfo(float).eps * np.arange(50))[::-1, None]
+    distances, rows = KNNClassifier(50).fit(X, np.arange(50) % 2).kneighbors([[0.0]])
+    assert np.abs(X[rows[0], 0] - distances[0]).max() <= np.finfo(float).eps
