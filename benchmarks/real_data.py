@@ -2,7 +2,7 @@
 
 The folder holds ``NAME.npz`` for each set, with raw values in their published order. A dense file
 has the arrays ``X`` and ``y``; a sparse one has ``data``, ``indices``, ``indptr`` and ``shape``
-(CSR) and ``y``.
+(CSR) and ``y``. ``docs/performance.md`` says where each set is published.
 """
 
 from pathlib import Path
@@ -14,27 +14,26 @@ from sklearn.preprocessing import StandardScaler
 
 
 class Source(NamedTuple):
-    """What a set is for, where it is published, and whether its columns are standardised."""
+    """What a set is for, and whether its columns are standardised."""
 
     task: Literal["two classes", "several classes", "regression"]
-    published: str
     standardise: bool = True
 
 
 SETS = {
-    "a9a": Source("two classes", "LIBSVM data; UCI Adult (Kohavi, Becker), coded by Platt", False),
-    "w8a": Source("two classes", "LIBSVM data (Platt, 1998)", False),
-    "ijcnn1_12": Source("two classes", "LIBSVM data; IJCNN 2001 (Prokhorov), 12 of 22 columns"),
-    "mushrooms": Source("two classes", "LIBSVM data; UCI Mushroom (Schlimmer)", False),
-    "spambase": Source("two classes", "UCI (Hopkins, Reeber, Forman, Suermondt); R's kernlab"),
-    "sms_spam": Source("two classes", "SMS Spam Collection (Almeida, Gómez Hidalgo)", False),
-    "letter": Source("several classes", "UCI (Slate); R's mlbench"),
-    "satimage": Source("several classes", "UCI Statlog (Srinivasan); R's mlbench"),
-    "shuttle": Source("several classes", "UCI Statlog (Catlett); R's mlbench"),
-    "usps": Source("several classes", "Le Cun et al. (1990); R's ElemStatLearn", False),
-    "abalone": Source("regression", "UCI (Nash, Waugh)"),
-    "cpusmall": Source("regression", "DELVE"),
-    "california": Source("regression", "Pace and Barry (1997)"),
+    "a9a": Source("two classes", standardise=False),
+    "w8a": Source("two classes", standardise=False),
+    "ijcnn1_12": Source("two classes"),
+    "mushrooms": Source("two classes", standardise=False),
+    "spambase": Source("two classes"),
+    "sms_spam": Source("two classes", standardise=False),
+    "letter": Source("several classes"),
+    "satimage": Source("several classes"),
+    "shuttle": Source("several classes"),
+    "usps": Source("several classes", standardise=False),
+    "abalone": Source("regression"),
+    "cpusmall": Source("regression"),
+    "california": Source("regression"),
 }
 
 
