@@ -117,7 +117,9 @@ def _direction(case: Case, solution: fm.Solution, exact: Optimum) -> Verdict:
     """w, M and β. Under a kernel, w is known only through α, and so to α's rounding."""
     if not exact.norm:
         return _within("a flat f", np.ptp(solution.decision_function(case.X)), FLAT, 0)
-    size = _within("M", abs(solution.M * exact.norm - 1), DISTANCE, exact.doubt)
+    size = RIGHT  # A solution whose certificate does not cover ‖w‖ reports no M.
+    if solution.certificate.covers_norm:
+        size = _within("M", abs(solution.M * exact.norm - 1), DISTANCE, exact.doubt)
     if exact.w is not None:
         errors = solution.w - exact.w, solution.beta * exact.norm - exact.w
         error = np.linalg.norm(errors, axis=1).max() / exact.norm

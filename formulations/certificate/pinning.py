@@ -29,14 +29,16 @@ def is_pinned(hinges: Hinges, proposal: Proposal, distance: float) -> bool:
     slope = np.abs(proposal.slope[:, 0])
     effects, length = slope * space.spread, np.linalg.norm(slope)
     level = np.abs(proposal.x[problem.intercept]).sum() + effects.sum()
-    loose = (distance + ROUNDING) * length * space.spread > VISIBLE * effects.max()
+    z = proposal.multipliers
+    alpha = z[hinges.row] * hinges.scale
+    # w = Σ αyx/κ has the rounding of that sum too, even where it has cancelled exactly.
+    errors = (distance + ROUNDING) * length + ROUNDING * alpha.sum() * space.spread / problem.ridge
+    loose = errors * space.spread > VISIBLE * effects.max()
     unseen = effects < ROUNDING * level
     is_unseen_large = np.linalg.norm(slope[unseen]) > SLOPE_TOLERANCE * length
     if hinges.is_squared or not (loose.any() or is_unseen_large):
         return True
 
-    z = proposal.multipliers
-    alpha = z[hinges.row] * hinges.scale
     bounds = np.maximum(*(side.row[hinges.slack] for side in problem.bounds))
     unpaid = np.where(hinges.is_soft, z[bounds] * np.abs(hinges.stretch), np.inf)
     is_free = (alpha > CLEAR * alpha.max()) & (unpaid > CLEAR * alpha)

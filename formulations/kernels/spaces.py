@@ -120,7 +120,9 @@ class Columns:
     def gradient(self, pulls: Array, terms: Array) -> tuple[Array, Array]:
         """The gradient in the slope for one in the scores, and the size of its terms."""
         n, by_output = self.X.shape[0], pulls[:, 0] if pulls.shape[1] == 1 else pulls.T
-        sizes = np.outer(self.spread, terms[:n].sum(axis=0)) + abs(self.others).T @ terms[n:]
+        # The user's columns are centred exactly, but monomials were rounded before that.
+        known_to = self.spread if self.features is None else self.spread + np.abs(self.centre)
+        sizes = np.outer(known_to, terms[:n].sum(axis=0)) + abs(self.others).T @ terms[n:]
         return self.pulled(by_output).T.reshape(sizes.shape), sizes
 
     def decision(self, slope: Array, level: Array) -> Hyperplane:

@@ -48,7 +48,7 @@ def test_the_judges_see_a_wrong_classifier_under_a_right_objective(turn, shift, 
     right = case.program().solve()
     w, b = right.w + turn * np.roll(right.w, 1), right.b + shift
     forged = SimpleNamespace(
-        **{name: getattr(right, name) for name in ("objective", "alpha", "M")},
+        **{name: getattr(right, name) for name in ("objective", "alpha", "M", "certificate")},
         w=w,
         b=b,
         beta=w / np.linalg.norm(w),
