@@ -136,6 +136,10 @@ class Plan:
             ):  # Beyond that it takes minutes to fail alike.
                 whole.insert(int(not is_quicker), partial(solve_whole, forms, space, as_dual))
         yield from whole
+        # A solver's point can be too loose on very large columns, however few the rows are.
+        is_narrow = not (job.wants_solver or may_smooth) and space.width <= min(WIDE, data.n)
+        if is_narrow and forms.pieces and (posed := smoothing(forms, space, job)):
+            yield partial(solve_smoothed, posed)
 
     def _decomposed(self) -> Proposal:
         space = self.columns if self.kernel is None else self.span

@@ -60,3 +60,8 @@ def test_steps_that_rounding_makes_diverge_come_to_an_end():
     """The dual of these rows is far too ill-conditioned, so that method must give way."""
     with pytest.raises(fm.NotCertified, match="rounding"):
         Plan(Forms(ridge(*table())), Job(time_limit=60))._decomposed()
+
+
+def test_a_short_table_is_certified_too():
+    X, y = (part[:100] for part in table())
+    assert ridge(X, y).solve().w == pytest.approx(exact(X, y)[0], rel=1e-9)
