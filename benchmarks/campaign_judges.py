@@ -98,7 +98,8 @@ def _exactly(case: Case, solution: fm.Solution) -> Verdict:
         nudged = replace(dual, budget=dual.budget * (1 + NUDGE))
         exact = optimum(nudged, case.queries, solution.alpha)
     if exact is None:
-        is_refuted = not case.edit and not _has_the_least_objective(case, solution)
+        has_margin = solution.certificate.covers_norm and not case.edit
+        is_refuted = has_margin and not _has_the_least_objective(case, solution)
         return ("wrong", "objective") if is_refuted else ("not judged", "no exact optimum")
     objective = solution.objective
     if case.edit == "objective scaled":
