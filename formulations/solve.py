@@ -51,6 +51,8 @@ def solved(program: S, job: Job) -> Solution[S]:
         size = 0.0 if forms.scaling else forms.problem.size(proposal.values)
     # Only the derivation knows which terms of a dual came from the intercept, so ask its primal.
     is_unclear = not reading.is_balance_alone or certificate.distance is None
+    if program.data.y.ndim > 1:  # So too for what a linear term adds to several intercepts.
+        is_unclear |= any(row.edited for row in [program.rows[0], *program.penalty_rows])
     if isinstance(program.model, DerivedDual) and (is_unclear or program.model.is_offset):
         with suppress(NotApplicable):
             primal = solved(other_side(program), replace(job, memory={}))

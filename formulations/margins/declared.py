@@ -10,6 +10,7 @@ from formulations.derive.forms import Forms
 from formulations.derive.hinges import MAX_SHARED, multiple_of
 from formulations.derive.recognition import has_moved_columns
 from formulations.errors import NotApplicable
+from formulations.margins.owners import NOBODY, common_columns, row_owners
 
 # Values of f that differ by less than this share of their size are the same.
 SAME_LEVEL = 1e-7
@@ -21,6 +22,7 @@ def require_declared_function(forms: Forms, model: Primal, x: Array, z: Array) -
     _require_own_columns(forms, model)
     _require_intercept_as_in_f(forms, model, z)
     _refuse_stand_ins(forms, model, x, z)
+    _refuse_joint_stand_ins(forms, model, x, z)
 
 
 def _require_tied_slope(forms: Forms, model: Primal) -> None:
@@ -101,6 +103,42 @@ def _refuse_stand_ins(forms: Forms, model: Primal, x: Array, z: Array) -> None:
                 f"stands in for {model.slope.name()} or {model.intercept.name()}. So f is not the "
                 "function that was fitted. Write the rows in terms of f."
             )
+
+
+def _refuse_joint_stand_ins(forms: Forms, model: Primal, x: Array, z: Array) -> None:
+    """Refuse shared variables that together do the intercept's work, though none does alone.
+
+    At the optimum they add to each row what a constant in each f would. Where no row uses the
+    intercept, they may move the margin as well.
+    """
+    problem, A, K = forms.problem, forms.problem.A, forms.problem.outputs
+    is_plain = forms.hinges and np.array_equal(forms.hinges.shared, problem.intercept)
+    if is_plain and not problem.cones.zero:
+        return
+    owners, alone = row_owners(problem, forms.data.n), np.zeros(len(x))
+    # A variable of one observation counts as shared if an equation ties it to others.
+    tied = A.col[(A.row < problem.cones.zero) & (owners[A.row] == NOBODY)]
+    declared = np.r_[: problem.scores, problem.intercept, problem.slope]
+    shared = np.setdiff1d(np.r_[common_columns(problem, owners), tied], declared)
+    if not shared.size:
+        return
+    alone[shared] = x[shared]
+    is_own = (owners != NOBODY) & (np.arange(len(z)) < problem.cones.linear)
+    rows = is_own & (np.abs(z) > SAME_LEVEL * np.abs(z[is_own]).max(initial=0))
+    output = np.where(np.arange(len(x)) < problem.scores, np.arange(len(x)) % K, -1)
+    by_class = np.column_stack([problem.times(1.0 * (output == k)) for k in range(K)])[rows]
+    scale = np.abs(by_class).max(axis=1, keepdims=True)
+    patterns = by_class if problem.intercept.size else np.c_[by_class, scale]
+    added = problem.times(alone)[rows] / scale[:, 0]
+    fit = np.linalg.lstsq(patterns / scale, added)[0]
+    noise = SAME_LEVEL * max(np.abs(x[: forms.data.y.size]).max(), np.abs(added).max(initial=0))
+    if np.abs(fit[:K]).max() > noise >= np.abs(patterns / scale @ fit - added).max(initial=0):
+        b = model.intercept.name()
+        raise NotApplicable(
+            f"In the row {forms.compiled.titles_of(rows)}, other variables together stand in for "
+            f"{b}. So f is not the function that was fitted. Write the rows in terms of f, or in a "
+            "dual, keep the balance as one row on the multipliers themselves."
+        )
 
 
 def _adds_to_f(forms: Forms, model: Primal, at: Array, holds: Array, z: Array) -> bool:

@@ -88,3 +88,59 @@ def test_a_level_that_is_zero_but_for_rounding_is_no_margin(seed):
         assert solution.decision_function([[0.0, 0.0]]) == pytest.approx([1])
         with pytest.raises(fm.NotApplicable, match="no margin"):
             _ = solution.M
+
+
+SIX_X, SIX_Y = np.arange(11.0, 17), np.array([-1, -1, 1, -1, 1, 1])
+SIX_DUALS = {
+    "literal": lambda: fm.svm(SIX_X, SIX_Y, cost=1),
+    "derived": lambda: fm.hinge(SIX_X, SIX_Y, lam=0.5).dual(),
+}
+
+
+def intercept_or_none(program):
+    try:
+        return program.solve().b
+    except fm.NotApplicable as refusal:
+        assert "stand in for b" in str(refusal)
+        return None
+
+
+@pytest.mark.parametrize("build", SIX_DUALS.values(), ids=SIX_DUALS)
+def test_a_maximum_on_the_balance_keeps_the_intercept(build):
+    """20·|Σαy| allows any |b| ≤ 20. The six points have their margins at 12 and 15."""
+    dual = build().drop("balance")
+    total = SIX_Y @ dual.alpha
+    dual = dual.penalize("size", 20 * cp.maximum(total, -total))
+    assert [dual.solve().b, dual.primal().solve().b] == pytest.approx([-9, -9])
+
+
+@pytest.mark.parametrize("build", SIX_DUALS.values(), ids=SIX_DUALS)
+def test_a_balance_through_other_variables_gives_the_intercept_or_a_refusal(build):
+    dual, u = build().drop("balance"), cp.Variable(6)
+    alpha = dual.alpha
+    through = dual.add("u", u == cp.multiply(SIX_Y, alpha)).add("sum", cp.sum(u) == 0)
+    leaning = dual.add("ratio", cp.sum(alpha[SIX_Y > 0]) == 1.001 * cp.sum(alpha[SIX_Y < 0]))
+    for program in through, through.primal(), leaning, leaning.primal():
+        assert intercept_or_none(program) in (None, pytest.approx(-9, abs=0.01))
+
+
+def joint_dual_and_balance():
+    X, y = (part[::3] for part in load_iris(return_X_y=True))
+    dual = fm.multiclass(X, y, cost=1).dual()
+    return dual, np.eye(3)[y].T @ cp.sum(dual.alpha, axis=1) - cp.sum(dual.alpha, axis=0)
+
+
+def test_part_of_a_joint_balance_gives_no_intercept_of_zero():
+    dual, balance = joint_dual_and_balance()
+    restated = dual.replace("balance", balance[:2] == 0)  # The entries always add up to zero.
+    assert restated.solve().objective == pytest.approx(dual.solve().objective)
+    for program in restated, restated.primal():
+        found = intercept_or_none(program)
+        assert found is None or found == pytest.approx(dual.solve().b)
+
+
+def test_a_price_on_a_joint_balance_fixes_the_intercepts():
+    dual, balance = joint_dual_and_balance()
+    priced = dual.drop("balance").penalize("price", np.array([1, -2, 1]) @ balance)
+    for program in priced, priced.primal():
+        assert program.solve().b == pytest.approx([1, -2, 1])

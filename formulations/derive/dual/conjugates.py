@@ -162,10 +162,15 @@ def _norm(c: Conjugate, atom: Pnorm | cp.norm1 | cp.norm_inf) -> None:
     c.require(c.m - Call(dual_norm, (v,), atom.shape, "norm").form)
 
 
+def constants_last(atom: Atom) -> list[cp.Expression]:
+    """The arguments of a maximum, in the order in which they get their shares."""
+    return sorted(atom.args, key=lambda arg: arg.is_constant())
+
+
 def _maximum(c: Conjugate) -> None:
     """The arguments of a maximum share m. The last one, a constant if any is, takes the rest."""
     sign = Term(1.0 if c.atom.is_atom_convex() else -1.0)
-    *others, last = sorted(c.atom.args, key=lambda arg: arg.is_constant())
+    *others, last = constants_last(c.atom)
     parts = [c.new(c.atom.shape, nonneg=True) for _ in others]
     rest = c.m.times(sign) - sum(parts, Form())
     c.require(rest)

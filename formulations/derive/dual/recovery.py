@@ -4,6 +4,7 @@ The slope is the multiplier of Xᵀc, and the intercept is that of Σc, where c 
 vector of coefficients.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -15,7 +16,7 @@ from formulations.core.inputs import Array
 from formulations.core.model import Dual
 from formulations.core.rows import Row, Statement
 from formulations.core.trees import Node, terms
-from formulations.derive.dual.conjugates import ONE
+from formulations.derive.dual.conjugates import ONE, constants_last
 from formulations.derive.dual.forms import Call, Condition, Form, Image, Term, Unknown
 from formulations.derive.dual.lagrangian import Lagrangian, Product
 from formulations.derive.dual.simplify import System
@@ -105,10 +106,10 @@ def recover(
     if isinstance(model, DerivedDual) and model.is_offset:
         along += Form(b.shape, (Term.of(model.offset),))
     derived = model.objective if isinstance(model, DerivedDual) else None
-    for row in () if b.shape else program.rows:
+    for row in program.rows:
         if row.item is not derived and id(row.item) not in unrelated:
             along += _tilt(row, direction, b)
-    if isinstance(model, DerivedDual) and objective.item is not derived and not b.shape:
+    if isinstance(model, DerivedDual) and objective.item is not derived:
         # Only a change to the objective moves b. What it held along Σc before may be a margin.
         before = _pulled_back(b.form.times(Term.of(model.ridge)), total, objective).coefficients
         along -= _tilt(replace(objective, item=model.objective), before, b)
@@ -175,12 +176,37 @@ def _tilt(row: Row, direction: dict[cp.Variable, Form], b: Unknown) -> Form:
     stated = row.item.expr if isinstance(row.item, Objective) else row.item
     stated = -stated if isinstance(row.item, cp.Maximize) else stated
     found = []
-    for factor, node in terms(stated)[0]:
+    for term in _linear_terms(stated):
+        own = _pulled_back(ONE if b.shape else b.form, term, row).coefficients
+        if own.keys() == direction.keys():
+            pairs = [(own[x], direction[x]) for x in own]
+            found.append(_intercepts(pairs, b, row) if b.shape else _ratio(pairs, b))
+    return Form.of(b.shape, filter(None, found))
+
+
+def _intercepts(pairs: list[tuple[Form, Form]], b: Unknown, row: Row) -> Term | None:
+    """The classes' intercepts at which each second form equals its first, if there are any."""
+    firsts, seconds = zip(*pairs, strict=True)
+    wanted = _values(Writer({}), firsts)
+    units = map(cp.Constant, np.eye(b.shape[0]))
+    each = np.transpose([_values(Writer({b: unit}), seconds) for unit in units])
+    if np.isnan(wanted).any() or np.isnan(each).any():
+        raise NotApplicable(
+            f"The row {row.title} has a linear term with a parameter, which may belong to the "
+            "classes' intercepts. Use a constant, or make the edit on primal()."
+        )
+    found = np.linalg.lstsq(each, wanted)[0]
+    is_exact = np.linalg.norm(each @ found - wanted) <= PARALLEL * np.linalg.norm(wanted)
+    return Term.of(cp.Constant(found)) if is_exact and found.any() else None
+
+
+def _linear_terms(expression: cp.Expression) -> Iterator[cp.Expression]:
+    """The affine terms of a sum. The argument that takes the rest of a maximum's share is one."""
+    for factor, node in terms(expression)[0]:
         if node.is_affine():
-            own = _pulled_back(b.form, factor * node, row).coefficients
-            if own.keys() == direction.keys():
-                found.append(_ratio([(own[x], direction[x]) for x in own], b))
-    return Form.of((), filter(None, found))
+            yield factor * node
+        elif isinstance(node, cp.maximum | cp.minimum):
+            yield from _linear_terms(factor * constants_last(node)[-1])
 
 
 def _define(system: System, new: Unknown, value: Form) -> None:
