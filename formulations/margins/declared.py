@@ -123,12 +123,14 @@ def _refuse_joint_stand_ins(forms: Forms, model: Primal, x: Array, z: Array) -> 
     if not shared.size:
         return
     alone[shared] = x[shared]
-    is_own = (owners != NOBODY) & (np.arange(len(z)) < problem.cones.linear)
-    rows = is_own & (np.abs(z) > SAME_LEVEL * np.abs(z[is_own]).max(initial=0))
     output = np.where(np.arange(len(x)) < problem.scores, np.arange(len(x)) % K, -1)
-    by_class = np.column_stack([problem.times(1.0 * (output == k)) for k in range(K)])[rows]
-    scale = np.abs(by_class).max(axis=1, keepdims=True)
-    patterns = by_class if problem.intercept.size else np.c_[by_class, scale]
+    by_class = np.column_stack([problem.times(1.0 * (output == k)) for k in range(K)])
+    is_own = (owners != NOBODY) & by_class.any(axis=1) & (np.arange(len(z)) < problem.cones.linear)
+    is_pulling = np.abs(z) > SAME_LEVEL * np.abs(z[is_own]).max(initial=0)
+    if not (rows := is_own & (is_pulling | problem.rows_holding(shared))).any():
+        return
+    scale = np.abs(by_class[rows]).max(axis=1, keepdims=True)
+    patterns = by_class[rows] if problem.intercept.size else np.c_[by_class[rows], scale]
     added = problem.times(alone)[rows] / scale[:, 0]
     fit = np.linalg.lstsq(patterns / scale, added)[0]
     noise = SAME_LEVEL * max(np.abs(x[: forms.data.y.size]).max(), np.abs(added).max(initial=0))

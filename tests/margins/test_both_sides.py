@@ -144,3 +144,9 @@ def test_a_price_on_a_joint_balance_fixes_the_intercepts():
     priced = dual.drop("balance").penalize("price", np.array([1, -2, 1]) @ balance)
     for program in priced, priced.primal():
         assert program.solve().b == pytest.approx([1, -2, 1])
+
+
+def test_a_tube_that_is_pulled_on_one_side_is_no_intercept():
+    p = fm.svr(X[:, 1:], X[:, 0], cost=1, nu=0.4)
+    solution = p.add("low", cp.mean(p.f) <= 0).solve()
+    assert solution.tube > 1 and solution.predict(X[:, 1:]).mean() == pytest.approx(0, abs=1e-9)
