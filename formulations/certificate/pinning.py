@@ -31,8 +31,9 @@ def is_pinned(hinges: Hinges, proposal: Proposal, distance: float) -> bool:
     level = np.abs(proposal.x[problem.intercept]).sum() + effects.sum()
     z = proposal.multipliers
     alpha = z[hinges.row] * hinges.scale
-    # w = Σ αyx/κ has the rounding of that sum too, even where it has cancelled exactly.
-    errors = (distance + ROUNDING) * length + ROUNDING * alpha.sum() * space.spread / problem.ridge
+    # w = Σ αyx/κ has the rounding of that sum too, which can hide within the tolerance on w.
+    of_sum = ROUNDING * alpha.sum() * space.spread / problem.ridge
+    errors = (distance + ROUNDING) * length + np.minimum(of_sum, SLOPE_TOLERANCE * length)
     loose = errors * space.spread > VISIBLE * effects.max()
     unseen = effects < ROUNDING * level
     is_unseen_large = np.linalg.norm(slope[unseen]) > SLOPE_TOLERANCE * length
