@@ -141,7 +141,8 @@ def other_side(program: S) -> S:
     if isinstance(model, DerivedDual) and model.lasso and program.sense < 0:
         slope, parts = names[derivation.plane[0]], (Form((), (term,)) for term in value.terms)
         lasso = sum((part for part in parts if _holds_sizes(write(part), slope)), Form())
-        value, penalties = value - lasso, [Row(model.lasso, None, write(lasso))] * bool(lasso.terms)
+        if lasso.terms:
+            value, penalties = value - lasso, [Row(model.lasso, None, write(lasso))]
     objective = (cp.Maximize if program.sense > 0 else cp.Minimize)(write(value))
     if isinstance(model, Primal):
         items: list[Node] = [objective, *(item for _, item in rows)]

@@ -105,9 +105,8 @@ def with_private(pieces: Pieces, point: Proposal, c: Array) -> Proposal:
     is_moved = (side * gradient <= PAID * np.abs(c[column])) & (side * (coarse + fine) > 0)
     is_moved = (is_moved | (side == 0)) & ~is_squared
     is_moved &= (side * push <= 0) | pieces.is_equation[piece]
-    if (
-        np.bincount(piece, is_moved).max(initial=0) > 1
-    ):  # Of several that cost nothing, one will do.
+    # Of several variables that cost nothing, one will do.
+    if np.bincount(piece, is_moved).max(initial=0) > 1:
         able = np.flatnonzero(is_moved)
         is_moved[np.delete(able, np.unique(piece[able], return_index=True)[1])] = False
     origin[column[is_moved]] += coarse[is_moved]

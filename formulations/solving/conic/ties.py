@@ -66,9 +66,8 @@ def with_middle_intercept(
         return point
     lower, upper = (bounds.value for bounds in problem.about(point.origin).bounds)
     moved = replace(moved, x=np.clip(moved.x, lower, upper))  # A move may be rounded past a bound.
-    return (
-        moved if examine(problem, moved).objective_error <= ACCEPTABLE else point
-    )  # w is as it was.
+    # The move leaves w as it was, so only the rows and the objective are judged here.
+    return moved if examine(problem, moved).objective_error <= ACCEPTABLE else point
 
 
 @dataclass(frozen=True, eq=False)
