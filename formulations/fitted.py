@@ -15,7 +15,7 @@ from formulations.core.rows import Statement
 from formulations.derive.forms import Parameters
 from formulations.errors import NotApplicable
 from formulations.kernels.decision import Decision, Hyperplane
-from formulations.margins.declared import SAME_LEVEL
+from formulations.margins.additions import SAME_LEVEL
 from formulations.margins.reading import Quantities
 
 S = TypeVar("S", bound=Statement)

@@ -21,7 +21,7 @@ from formulations.derive.box import OF_EACH, BoxDual
 from formulations.derive.forms import Forms
 from formulations.errors import NotCertified
 from formulations.kernels.spaces import Span
-from formulations.margins.declared import SAME_LEVEL
+from formulations.margins.additions import SAME_LEVEL
 from formulations.solving.kernel.copies import Copies
 from formulations.solving.kernel.decomposition import Optimum, decompose
 from formulations.solving.kernel.middle import with_middle_shared

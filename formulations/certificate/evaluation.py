@@ -103,8 +103,10 @@ class Evaluation:
             return decisions
         assert isinstance(node, cp.Expression)
         values, sizes = map(list, zip(*map(self._measure, arguments(node)), strict=True))
-        if isinstance(node, cp.quad_over_lin) and (abs(values[0]) <= CANCELLED * sizes[0]).all():
-            return np.zeros(node.shape), np.zeros(node.shape)  # Even 0/0 is 0.
+        if isinstance(node, cp.quad_over_lin):  # 0/0 is 0, where the top is zero within tolerance.
+            share = CANCELLED if np.all(values[1] > 0) else TOLERANCE
+            if (abs(values[0]) <= share * sizes[0]).all():
+                return np.zeros(node.shape), np.zeros(node.shape)
         value = api.computed(node, values)
         if isinstance(node, api.Elementwise) and not np.isfinite(dense(value)).all():
             # An argument that is zero but for rounding may have left the domain, as of x log x.

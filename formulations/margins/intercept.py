@@ -6,10 +6,9 @@ from formulations.core.inputs import Array
 from formulations.core.model import Primal
 from formulations.derive.dual.recovery import DerivedDual, require_expansion
 from formulations.derive.forms import Forms
-from formulations.derive.standard import ROUNDING
 from formulations.errors import NotApplicable
-from formulations.margins.declared import SAME_LEVEL, require_declared_function
-from formulations.margins.owners import NOBODY, common_columns, row_owners
+from formulations.margins.additions import Additions, is_plain
+from formulations.margins.declared import require_declared_function
 
 
 def intercept_shift(forms: Forms, x: Array, z: Array) -> float:
@@ -39,38 +38,20 @@ def intercept_shift(forms: Forms, x: Array, z: Array) -> float:
             "to a margin, and this dual has no primal that would say which. Make the edits on the "
             "primal instead."
         )
-    shift, columns = _stray_intercept(forms, x)
-    if shift is None:
-        raise NotApplicable(
-            f"The row {forms.compiled.titles_of(forms.crossing.rows_of(columns))} binds, and acts "
-            "neither along y nor on all observations alike, so it leaves the intercept ambiguous. "
-            "Make this edit on primal() instead."
-        )
-    return shift + forms.crossing.tilt
+    return (0.0 if is_plain(forms) else _added_constant(forms, x)) + forms.crossing.tilt
 
 
-def _stray_intercept(forms: Forms, x: Array) -> tuple[float | None, Array]:
-    """The intercept that shared variables other than the declared one add, and their columns.
-
-    They may also move the margin. If they do anything else, there is no such number.
-    """
-    problem, hinges, A, count = forms.problem, forms.hinges, forms.problem.A, forms.data.y.size
-    is_plain = hinges is not None and np.array_equal(hinges.shared, problem.intercept)
-    if hinges and is_plain and np.count_nonzero(forms.reads_f) == len(hinges.row):
-        return 0.0, np.arange(0)
-    owners = row_owners(problem, forms.data.n)
-    scored = np.flatnonzero((A.col < count) & (owners[A.row] != NOBODY))
-    shared = np.setdiff1d(common_columns(problem, owners), problem.intercept)
-
-    # What those variables add to the score in each row that holds one.
-    alone = np.zeros(len(x))
-    alone[shared] = x[shared]
-    added = problem.times(alone)[A.row[scored]] / A.data[scored]
-    noise = SAME_LEVEL * np.abs(x[:count]).max(initial=0) + ROUNDING
-    if np.abs(added).max(initial=0) <= noise:
-        return 0.0, np.arange(0)
-    sides = [added[side] for side in (A.data[scored] < 0, A.data[scored] > 0) if side.any()]
-    if problem.outputs > 1 or max(map(np.ptp, sides)) > noise:
-        return None, shared[np.abs(x[shared]) > noise / len(shared)]
-    shift = float(np.mean([side.mean() for side in sides]))
-    return shift * (abs(shift) > noise), shared
+def _added_constant(forms: Forms, x: Array) -> float:
+    """What the multipliers of rows other than the balance add to the intercept."""
+    assert forms.crossing is not None
+    additions = Additions(forms.problem, forms.data.n, x, np.abs(x[: forms.data.y.size]).max())
+    for columns in additions.together():
+        found = additions.constant(columns, np.arange(len(additions.rows)))
+        if found is not None and (len(found) == 1 or not found.any()):
+            return float(found[0])
+    rows = forms.crossing.rows_of(additions.largest(columns))
+    raise NotApplicable(
+        f"The row {forms.compiled.titles_of(rows)} binds, and acts neither along y nor on all "
+        "observations alike, so it leaves the intercept ambiguous. Make this edit on primal() "
+        "instead."
+    )

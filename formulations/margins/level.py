@@ -8,7 +8,7 @@ from formulations.core.inputs import Array
 from formulations.derive.forms import Forms
 from formulations.derive.hinges import Hinges
 from formulations.derive.standard import ROUNDING
-from formulations.margins.declared import SAME_LEVEL
+from formulations.margins.additions import SAME_LEVEL
 
 # Values of f that span less than this many margins are one value, rounded in several ways.
 FLAT = 1e-14
@@ -69,6 +69,7 @@ def _margin_hinges(forms: Forms, hinges: Hinges) -> Array | None:
         return None
     if not is_soft.any() and _has_another_loss(forms, hinges):
         return None
+    own &= is_soft | hinges.each(data.weights > 0)
     if own.all() and hinges.is_one_each:
         return own
     chosen = own & (is_soft | (hinges.each(hinges.totals(1.0 * (own & is_soft))) == 0))

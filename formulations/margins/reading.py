@@ -23,7 +23,7 @@ from formulations.errors import NotApplicable
 from formulations.kernels.decision import Decision
 from formulations.margins.intercept import intercept_shift
 from formulations.margins.level import FLAT, Level, margin_level, margin_tolerance
-from formulations.margins.support import on_own_rows
+from formulations.margins.support import on_own_rows, own_pulls
 from formulations.margins.tube import half_width
 from formulations.solving.completion import NO_SLACK
 
@@ -243,7 +243,9 @@ class Reading:
         elif self._has_function and (own := on_own_rows(self.forms, self.proposal)):
             holds, sizes = own
         else:
-            sizes = np.abs(self._pulls if self._has_function else self.alpha)
+            sizes = np.abs(
+                own_pulls(self.forms, self._pulls, self.z) if self._has_function else self.alpha
+            )
             sizes = sizes.max(axis=1) if sizes.ndim > 1 else sizes
         return np.flatnonzero((holds & (data.weights > 0)) | (sizes > NO_MULTIPLIER * sizes.max()))
 

@@ -5,7 +5,7 @@ import numpy as np
 from formulations.certificate.results import Proposal
 from formulations.core.inputs import Array
 from formulations.derive.forms import Forms
-from formulations.margins.declared import SAME_LEVEL
+from formulations.margins.additions import SAME_LEVEL
 from formulations.margins.owners import NOBODY, common_columns, row_owners
 
 
@@ -34,3 +34,12 @@ def on_own_rows(forms: Forms, optimum: Proposal) -> tuple[Array, Array] | None:
     pulls = np.abs(optimum.multipliers) * scale
     tight, sizes = (np.bincount(owner[own], part[own], data.n) for part in (is_tight, pulls))
     return tight > 0, sizes
+
+
+def own_pulls(forms: Forms, pulls: Array, z: Array) -> Array:
+    """The pulls on f without those of rows on several observations, if each has rows of its own."""
+    problem, data = forms.problem, forms.data
+    owner = row_owners(problem, data.n)
+    if not np.bincount(owner[owner != NOBODY], minlength=data.n)[data.weights > 0].all():
+        return pulls
+    return pulls + problem.adjoint(z * (owner == NOBODY))[: pulls.size].reshape(pulls.shape)

@@ -6,7 +6,7 @@ from formulations.certificate.judge import unit_of
 from formulations.core.inputs import Array
 from formulations.derive.forms import Forms
 from formulations.derive.standard import ROUNDING, Standard
-from formulations.margins.declared import SAME_LEVEL
+from formulations.margins.additions import SAME_LEVEL
 from formulations.margins.owners import NOBODY, common_columns, row_owners
 
 
@@ -29,7 +29,18 @@ def half_width(forms: Forms, x: Array, shift: float) -> float | None:
     if (np.abs(reaches - max(width, 0)) > near + 4 * np.maximum(roundings, rounding)).any():
         return None
     # The rows hold y ± t, so the digits of t below the rounding of y are noise.
-    return round(width, -int(np.ceil(np.log10(rounding)))) if width > rounding else 0.0
+    if width > rounding:
+        return round(width, -int(np.ceil(np.log10(rounding))))
+    return None if _has_squared_slack(forms) else 0.0
+
+
+def _has_squared_slack(forms: Forms) -> bool:
+    """Whether a miss costs its square, so that the loss has no kink where the miss begins."""
+    problem, A = forms.problem, forms.problem.A
+    owner = row_owners(problem, forms.data.n)
+    is_squared = problem.curvature > 0
+    is_squared[common_columns(problem, owner)] = False
+    return bool(is_squared[A.col[owner[A.row] != NOBODY]].any())
 
 
 def _edges(forms: Forms, x: Array, shift: float) -> tuple[Array, Array] | None:

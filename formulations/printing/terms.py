@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from math import prod
 from typing import TypeAlias
 
 import cvxpy as cp
@@ -194,4 +195,5 @@ def _bound(form: str, counters: tuple[Counter, ...], body: Term) -> Term:
         return minus(_bound(form, counters, unsigned))
     factors = parts_of("times", body)
     rest = times(*(factor for factor in factors if not _is_number(factor)))
-    return times(*filter(_is_number, factors), Over(form, counters, rest))
+    count = Number(prod(counter.size for counter in counters))
+    return times(*filter(_is_number, factors), count if rest == ONE else Over(form, counters, rest))

@@ -150,3 +150,55 @@ def test_a_tube_that_is_pulled_on_one_side_is_no_intercept():
     p = fm.svr(X[:, 1:], X[:, 0], cost=1, nu=0.4)
     solution = p.add("low", cp.mean(p.f) <= 0).solve()
     assert solution.tube > 1 and solution.predict(X[:, 1:]).mean() == pytest.approx(0, abs=1e-9)
+
+
+def test_a_cap_on_one_class_leaves_the_intercept_to_the_primal():
+    """With the balance it says what a cap on all of α does, but its primal has another boundary."""
+    dual = SIX_DUALS["literal"]()
+    whole = dual.add("cap", cp.sum(dual.alpha) <= 2.9).solve()
+    capped = dual.add("cap", cp.sum(dual.alpha[SIX_Y > 0]) <= 1.45)
+    assert whole.b == pytest.approx(-9)
+    assert capped.solve().objective == pytest.approx(whole.objective)
+    with pytest.raises(fm.NotApplicable, match=r"'cap' binds.*ambiguous"):
+        _ = capped.solve().b
+    assert capped.primal().solve().decision_function([12]) == pytest.approx([-1])
+
+
+def test_a_total_for_each_class_puts_the_boundary_midway():
+    """That is libsvm's statement of the ν classifier, which has no row for the balance."""
+    dual = SIX_DUALS["literal"]().drop("balance")
+    for sign in -1, 1:
+        dual = dual.add(f"class {sign}", cp.sum(dual.alpha[sign == SIX_Y]) == 1.45)
+    assert dual.solve().decision_function([12, 13.5, 15]) == pytest.approx([-1, 0, 1], abs=1e-6)
+
+
+def test_an_idle_quadratic_row_has_a_dual_in_which_zero_divides_zero():
+    random = np.random.default_rng(0)
+    X = (random.normal(size=(25, 3)) + 10) / 100
+    p = fm.svc(X, random.normal(size=25) > 0.5, cost=1)
+    edited = p.add("idle", cp.quad_form(cp.hstack([p.w, p.b]), np.eye(4) + 0.5) <= 20)
+    assert edited.dual().solve().f == pytest.approx(p.solve().f, abs=1e-6)
+
+
+WEIGHTS = np.resize([0.0, 1, 2], len(Y))
+
+
+@pytest.mark.parametrize("loss", [cp.huber, lambda e: cp.maximum(0.2 * e, -0.8 * e)])
+def test_a_row_on_all_of_f_makes_no_support_vector_of_weight_zero(loss):
+    p = fm.regressor(X[:, 1:], X[:, 0], sample_weight=WEIGHTS)
+    p = p.penalize("loss", p.weights @ loss(p.y - p.f)).add("low", cp.mean(p.f) <= 6)
+    for side in p, p.dual():
+        assert side.solve().support.tolist() == np.flatnonzero(WEIGHTS).tolist()
+
+
+def test_a_hard_row_on_an_observation_of_weight_zero_is_not_its_margin():
+    p = fm.classifier(X, Y, sample_weight=WEIGHTS)
+    p = p.penalize("loss", p.weights @ cp.huber(cp.pos(1 - cp.multiply(p.y, p.f))))
+    edited = p.add("idle", p.f[0] <= 50)
+    assert [edited.solve().M, edited.dual().solve().M] == pytest.approx([p.solve().M] * 2)
+
+
+def test_a_square_of_sizes_is_written_without_bars():
+    p = fm.regressor(X[:, 1:], X[:, 0])
+    dual = p.penalize("loss", cp.sum_squares(cp.pos(cp.abs(p.y - p.f) - 0.3))).dual()
+    assert "(Σ_i α_i²) / 4" in str(dual) and "0.3 Σ_i |α_i|" in str(dual)

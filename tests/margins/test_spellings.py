@@ -89,7 +89,7 @@ def test_a_constant_added_to_a_detectors_dual_moves_nothing():
 def test_entries_of_a_vector_cannot_stand_in_for_the_intercept(offsets):
     blank, u = fm.classifier(X, y), cp.Variable(2, "u")
     p = blank.penalize("loss", hinges(cp.multiply(y, X @ blank.w + offsets(u))) + cp.sum_squares(u))
-    with pytest.raises(fm.NotApplicable, match="'u' stands in"):
+    with pytest.raises(fm.NotApplicable, match=r"stand in for b \(see 'u'\)"):
         p.solve().predict(NEW)
 
 

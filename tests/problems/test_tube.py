@@ -46,6 +46,8 @@ WITHOUT = {
     "dual of least squares": with_loss(cp.sum_squares(MISS)).dual(),
     "squares beside it": with_loss(cp.sum(BEYOND) + cp.sum_squares(MISS)),
     "Huber": with_loss(cp.sum(cp.huber(MISS))),
+    "Huber, there and back": with_loss(cp.sum(cp.huber(MISS))).dual().primal(),
+    "a square of sizes": with_loss(cp.sum_squares(cp.abs(MISS))),
     "a kink beside y": with_loss(cp.sum(cp.abs(MISS - 0.3))),
     "a band beside a wild y": WILD_BLANK.penalize(
         "loss", cp.sum(cp.pos(cp.abs(WILD_BLANK.y - WILD_BLANK.f - 0.1) - 0.3))

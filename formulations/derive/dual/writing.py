@@ -117,10 +117,14 @@ class Writer(Generic[Leaf]):
         return [Piece(common, tree, max(piece.rank for piece in pieces))]
 
     def _call(self, call: Call) -> cp.Expression:
-        arguments = call.arguments
-        if call.kind == "norm" and _chief(self._pieces(arguments[0])).scale.number < 0:
-            arguments = (-arguments[0],)
-        return call.function(*map(self, arguments))
+        if call.kind != "norm":
+            return call.function(*map(self, call.arguments))
+        inside = call.arguments[0]
+        match inside.terms:  # A norm sees no signs, so |v|² is written v².
+            case (Term(core=Call(function=cp.abs, arguments=(signed,))) as term,):
+                inside = signed.times(term.scale).spread(inside.shape)
+        is_negative = _chief(self._pieces(inside)).scale.number < 0
+        return call.function(self(-inside if is_negative else inside))
 
 
 def as_factor(constant: Form) -> Term:
