@@ -1,9 +1,11 @@
 """The bounds on a solve: its size, its time, and the report of its progress."""
 
+import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from traceback import clear_frames
 from typing import Any
 
@@ -15,6 +17,11 @@ from formulations.errors import NotCertified, TooLarge
 MAX_ENTRIES = 25_000_000
 # The most resident memory that an entry was measured to take, through Clarabel and the polish.
 BYTES_PER_ENTRY = 300
+# Where Linux states a container's cap on memory, in versions 2 and 1 of its control groups.
+CONTAINER_CAPS = (
+    Path("/sys/fs/cgroup/memory.max"),
+    Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
+)
 # What helps a program that is too large.
 SMALLER = (
     "Use fewer rows, or a program with a fast path. With presolve=True, those have either ½‖w‖² "
@@ -44,10 +51,25 @@ def reporting_memory() -> Iterator[None]:
         yield
     except MemoryError as error:
         clear_frames(error.__traceback__)  # They hold the arrays that filled the memory.
+        cause = f" ({error})" if str(error) else ""
         raise OutOfMemory(
-            "The solve ran out of memory. A program that a solver is given whole takes up to "
-            f"{BYTES_PER_ENTRY} bytes for each entry of X, or of the kernel matrix. {SMALLER}"
+            f"The solve ran out of memory{cause}. A program that a solver is given whole takes up "
+            f"to {BYTES_PER_ENTRY} bytes for each entry of X, or of the kernel matrix. {SMALLER}"
         ) from None
+
+
+def memory_cap() -> float:
+    """The bytes to which ``ulimit`` or a container holds this process, or infinity."""
+    caps = [float("inf")]
+    if sys.platform != "win32":
+        import resource
+
+        limits = (resource.getrlimit(of)[0] for of in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+        caps += [limit for limit in limits if limit != resource.RLIM_INFINITY]
+    for file in CONTAINER_CAPS:
+        with suppress(OSError, ValueError):  # Without a cap, the file is absent or says "max".
+            caps.append(int(file.read_text()))
+    return min(caps)
 
 
 def require_room(entries: int, what: str) -> None:
@@ -120,6 +142,10 @@ class Job:
     def step(self, status: str) -> None:
         """Mark one step of a long method: check the clock and show progress."""
         self.remaining()
+        self.show(status)
+
+    def show(self, status: str) -> None:
+        """Advance the progress bar, if there is one."""
         if self.bar is not None:
             self.bar.set_postfix_str(status, refresh=False)
             self.bar.update()

@@ -66,6 +66,11 @@ def _blas_libraries(imported_modules: int) -> list[_Blas]:
     ]
 
 
+def blas_threads() -> int | None:
+    """The fewest threads that a loaded BLAS library may use at present, if any is known."""
+    return min((blas.get() or 1 for blas in _blas_libraries(len(sys.modules))), default=None)
+
+
 class _BlasLimit:
     """A limit of one BLAS thread, with a record of the counts that it lowered.
 

@@ -78,14 +78,13 @@ def _clarabel(
         if not hasattr(settings, name):
             raise TypeError(f"it has no setting {name!r}")
         setattr(settings, name, value)
-    P = problem.P if problem.is_separable else sp.triu(problem.P)
+    P = (problem.P if problem.is_separable else sp.triu(problem.P)).tocsc()
     dims = problem.cones
     cones = [clarabel.ZeroConeT(dims.zero), clarabel.NonnegativeConeT(dims.nonneg)]
     cones += [*map(clarabel.SecondOrderConeT, dims.soc), *map(clarabel.PSDTriangleConeT, dims.psd)]
     cones += [*[clarabel.ExponentialConeT()] * dims.exp, *map(clarabel.PowerConeT, dims.power)]
-    solver = clarabel.DefaultSolver(
-        P.tocsc(), problem.c, problem.A.tocsc(), problem.b, cones, settings
-    )
+    solver = clarabel.DefaultSolver(P, problem.c, problem.A.tocsc(), problem.b, cones, settings)
+    del P  # The solver has its own copy.
     solver.set_termination_callback(lambda info: stop.is_set())
     result = solver.solve()
     return np.array(result.x), np.array(result.z), str(result.status)

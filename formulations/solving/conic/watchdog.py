@@ -1,4 +1,8 @@
-"""Keep the time limit and Ctrl-C in force while compiled code runs, which may heed neither."""
+"""Keep the time limit and Ctrl-C in force while compiled code runs, which may heed neither.
+
+A thread is cheap, but it cannot be killed or made to give up Python's lock. So a large solve is
+also put in a process of its own, by `child`.
+"""
 
 from collections.abc import Callable
 from concurrent.futures import Future, wait

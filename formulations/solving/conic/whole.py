@@ -1,5 +1,6 @@
 """Handing a problem, whole, to a solver."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -7,16 +8,23 @@ import numpy as np
 from formulations.certificate.judge import target_units, unit_of
 from formulations.certificate.results import Proposal
 from formulations.core.inputs import Array
-from formulations.core.limits import Job
+from formulations.core.limits import BYTES_PER_ENTRY, MAX_ENTRIES, Job, memory_cap
 from formulations.derive.forms import Forms
 from formulations.derive.separable import heavier
 from formulations.derive.standard import Standard, snapped
 from formulations.kernels.spaces import Columns
 from formulations.solving.conic.attempts import NEARLY_FLAT, Units, optimise
+from formulations.solving.conic.child import in_child
 from formulations.solving.conic.conditioning import Frame
 from formulations.solving.conic.explicit import Explicit
 from formulations.solving.conic.integer import optimise_integers
 from formulations.solving.conic.ties import with_middle_intercept
+from formulations.solving.conic.watchdog import BRIEF_ENTRIES
+
+# From this many entries on, a solve takes some ten times as long as starting a process for it.
+LARGE_ENTRIES = 3_000_000
+# A smaller solve gets a process too if it may need this share of a cap on memory.
+TIGHT = 0.1
 
 
 def solve_whole(forms: Forms, space: Columns | None, job: Job) -> Proposal:
@@ -39,9 +47,29 @@ def solve_whole(forms: Forms, space: Columns | None, job: Job) -> Proposal:
 
 def solve_explicit(problem: Standard, units: Units, job: Job) -> Proposal:
     """The optimum of a problem that has no scores, on the solver that suits its variables."""
+    method: Callable[[Standard, Units, Job], Proposal] = optimise
     if problem.discrete.size:
-        return optimise_integers(problem, units, replace(job, as_dual=False))
-    return optimise(problem, units, job)
+        method, job = optimise_integers, replace(job, as_dual=False)
+    if is_large(problem, job):
+        return in_child(method, problem, units, job=job)
+    return method(problem, units, job)
+
+
+def is_large(problem: Standard, job: Job) -> bool:
+    """Whether the solve is long enough, or memory short enough, to be worth a process of its own.
+
+    The measure is the entries that a solver factorises. However sparse the data, eliminating them
+    can fill most of a triangle as wide as the slope, or as the rows that hold it if they are fewer.
+    """
+    entries = problem.A.nnz + problem.P.nnz / 2
+    if job.as_dual and job.observations**2 <= MAX_ENTRIES:  # Then the solver is given all of K.
+        entries = max(entries, job.observations**2 / 2)
+    if entries < BRIEF_ENTRIES:
+        return False
+    shared = problem.slope[problem.column_counts[problem.slope] > 1]
+    side = min(len(shared), int(problem.rows_holding(shared).sum()))
+    entries = max(entries, side**2 / 3)
+    return entries >= LARGE_ENTRIES or entries * BYTES_PER_ENTRY >= TIGHT * memory_cap()
 
 
 def _plain_units(problem: Standard) -> Units:
