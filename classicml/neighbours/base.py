@@ -142,7 +142,7 @@ class KNN(BaseEstimator):
 
         def checked(near: Neighbourhood) -> None:
             near = near.leaving_out_own_rows() if left_out else near
-            comparable = np.einsum("ij->i", near.counts)
+            comparable = near.counts.sum(axis=1)
             if comparable[short := comparable.argmin()] < k:
                 position = near.queries[short]
                 row = f"row {position}" if table is None else table.row(position)

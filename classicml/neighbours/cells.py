@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from classicml.neighbours.metrics import EPSILON, Metric
-from classicml.neighbours.rows import row_chunks, squared_norms
+from classicml.neighbours.rows import row_chunks, squared_norms, stable_order
 from classicml.neighbours.screens import UNDERFLOW
 from classicml.neighbours.tiles import FIRST_TILE_SCORES, Route, Tiles, Visit
 from formulations.core.inputs import Array
@@ -122,7 +122,7 @@ class Cells(Tiles):
 
 def _groups(labels: Array) -> list[tuple[int, Array]]:
     """List each label that occurs, with the positions at which it does."""
-    order = np.argsort(labels.astype(np.min_scalar_type(labels.max())), kind="stable")
+    order = stable_order(labels)
     ends = np.cumsum(np.bincount(labels)).tolist()
     runs = enumerate(zip([0, *ends], ends, strict=False))
     return [(label, order[start:end]) for label, (start, end) in runs if start < end]

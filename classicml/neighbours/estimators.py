@@ -17,13 +17,9 @@ from formulations.core.reader import TableLike
 
 def _tally(values: Array, labels: Array | int = 0, classes: int = 1) -> Array:
     """Sum each row's values by label. The sums run left to right, so padding cannot alter them."""
-    cells = np.broadcast_to(classes * np.arange(len(values))[:, np.newaxis] + labels, values.shape)
-    return np.bincount(cells.ravel(), values.ravel(), len(values) * classes).reshape(-1, classes)
-
-
-def _row_maxima(values: Array) -> Array:
-    """Give ``values.max(axis=1, keepdims=True)``, in a way that is faster for short rows."""
-    return np.ascontiguousarray(values.T).max(axis=0)[:, np.newaxis]
+    rows = len(values)
+    cells = np.broadcast_to(rows * labels + np.arange(rows)[:, np.newaxis], values.shape)
+    return np.bincount(cells.ravel("F"), values.ravel("F"), classes * rows).reshape(-1, rows).T
 
 
 class KNNClassifier(ClassifierMixin, KNN):
@@ -87,13 +83,13 @@ class KNNClassifier(ClassifierMixin, KNN):
 
         def count(labels: Array, classes: int) -> tuple[Array, Array]:
             totals = _tally(votes, labels, classes)
-            most = _row_maxima(totals)
+            most = totals.max(axis=1, keepdims=True)
             leading = totals >= most * (1 - rounding)
             # Among classes with equal votes, keep those whose voters are nearest on average.
-            if len(tied := np.flatnonzero(np.einsum("ij->i", leading, dtype=np.intp) > 1)):
+            if len(tied := np.flatnonzero(leading.sum(axis=1) > 1)):
                 weighted = votes[tied] / most[tied] * np.where(votes[tied] > 0, distances[tied], 0)
                 means = np.where(leading[tied], _tally(weighted, labels[tied], classes), np.inf)
-                best = -_row_maxima(-means)
+                best = means.min(axis=1, keepdims=True)
                 leading[tied] = means <= best * (1 + (k + 2) * EPSILON) + near.metric.tie_gap(best)
             return totals, leading
 
@@ -104,7 +100,7 @@ class KNNClassifier(ClassifierMixin, KNN):
         probabilities = []
         for totals, leading in self._count(near, self.k):
             shares = totals / _tally(totals)
-            highest = _row_maxima(shares)
+            highest = shares.max(axis=1, keepdims=True)
             below = np.minimum(shares, np.nextafter(highest, 0))
             probabilities.append(np.where(leading, highest, below))
         return probabilities

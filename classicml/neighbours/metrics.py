@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from classicml.neighbours.rows import row_chunks, row_of_each_value, take, values_per_row
+from classicml.neighbours.rows import reduce_by_row, row_chunks, take, values_per_row
 from formulations.core.inputs import Array, Matrix
 
 EPSILON = float(np.finfo(np.float64).eps)
@@ -42,7 +42,7 @@ class Metric:
     def of_sparse_rows(self, A: csr_array, B: csr_array) -> Array:
         """Measure row i of A against row i of B. Columns in which they agree add nothing."""
         gaps = A - B
-        return _sum_by_row(gaps, self.on_columns(gaps.indices).terms(gaps.data, ZERO))
+        return reduce_by_row(gaps, self.on_columns(gaps.indices).terms(gaps.data, ZERO))
 
     def on_columns(self, columns: Array) -> Self:
         """Give the metric for values whose last axis runs over these columns."""
@@ -96,11 +96,6 @@ def _sum_over_columns(terms: Array) -> Array:
     return np.einsum("...j->...", terms) if terms.shape[-1] <= SHORT_ROW else terms.sum(axis=-1)
 
 
-def _sum_by_row(matrix: csr_array, terms: Array) -> Array:
-    """Add up, from left to right, a term for each value that a row stores."""
-    return np.bincount(row_of_each_value(matrix), terms, matrix.shape[0]).astype(np.float64)
-
-
 def _rescaled(vectors: Array) -> tuple[Array, Array]:
     """Divide each vector by its largest entry, so that it is safe to square."""
     unit = np.abs(vectors).max(axis=-1, initial=0)
@@ -109,23 +104,30 @@ def _rescaled(vectors: Array) -> tuple[Array, Array]:
 
 def _rescaled_sparse(vectors: csr_array) -> tuple[Array, Array]:
     """Give the stored values, each divided by the largest of its row, and those divisors."""
-    rows, unit = row_of_each_value(vectors), np.zeros(vectors.shape[0])
-    np.maximum.at(unit, rows, np.abs(vectors.data))
-    return vectors.data / np.where(unit > 0, unit, 1)[rows], unit
+    unit = reduce_by_row(vectors, np.abs(vectors.data), np.maximum)
+    return _divided_by_row(vectors, vectors.data, np.where(unit > 0, unit, 1)), unit
+
+
+def _divided_by_row(matrix: csr_array, values: Array, divisors: Array) -> Array:
+    return values / np.repeat(divisors, np.diff(matrix.indptr))
 
 
 def _is_unsafe(lengths: Array) -> Array:
     return (lengths < SAFE_LENGTHS[0]) | (lengths > SAFE_LENGTHS[1])
 
 
-class Euclidean(Metric):
-    """√Σⱼ (aⱼ − bⱼ)²."""
+class _SumOfSquares(Metric):
+    """Σⱼ (aⱼ − bⱼ)², from which the Euclidean and the cosine distance follow."""
 
     norm = 2
 
     def terms(self, a: Array, b: Array) -> Array:
         difference = _difference(a, b)
         return np.square(difference, out=difference)
+
+
+class Euclidean(_SumOfSquares):
+    """√Σⱼ (aⱼ − bⱼ)²."""
 
     def __call__(self, a: Array, b: Array) -> Array:
         with np.errstate(over="ignore", under="ignore"):
@@ -141,24 +143,18 @@ class Euclidean(Metric):
     def of_sparse_rows(self, A: csr_array, B: csr_array) -> Array:
         gaps = A - B
         with np.errstate(over="ignore", under="ignore"):
-            lengths = np.sqrt(_sum_by_row(gaps, gaps.data**2))
+            lengths = np.sqrt(reduce_by_row(gaps, gaps.data**2))
         if (unsafe := _is_unsafe(lengths) & (np.diff(gaps.indptr) > 0)).any():
             scaled, unit = _rescaled_sparse(gaps)
-            lengths[unsafe] = (unit * np.sqrt(_sum_by_row(gaps, scaled**2)))[unsafe]
+            lengths[unsafe] = (unit * np.sqrt(reduce_by_row(gaps, scaled**2)))[unsafe]
         return lengths
 
     def shares(self, a: Array, b: Array) -> Array:
         return super().shares(_rescaled(_difference(a, b))[0], ZERO)
 
 
-class Cosine(Metric):
+class Cosine(_SumOfSquares):
     """1 − a·b for rows of length 1, computed as ½ Σⱼ (aⱼ − bⱼ)², in which nothing cancels."""
-
-    norm = 2
-
-    def terms(self, a: Array, b: Array) -> Array:
-        difference = _difference(a, b)
-        return np.square(difference, out=difference)
 
     def __call__(self, a: Array, b: Array) -> Array:
         return self._from_squares(super().__call__(a, b))
@@ -198,7 +194,8 @@ def unit_rows(matrix: Matrix) -> tuple[Matrix, Array]:
             np.divide(scaled, lengths[:, np.newaxis], out=result[chunk])
         return result, largest == 0
     scaled, largest = _rescaled_sparse(matrix)
-    scaled /= np.sqrt(np.maximum(_sum_by_row(matrix, scaled**2), 1))[row_of_each_value(matrix)]
+    lengths = np.sqrt(np.maximum(reduce_by_row(matrix, scaled**2), 1))
+    scaled = _divided_by_row(matrix, scaled, lengths)
     return csr_array((scaled, matrix.indices, matrix.indptr), matrix.shape), largest == 0
 
 

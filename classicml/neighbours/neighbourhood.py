@@ -9,7 +9,7 @@ import numpy as np
 
 from classicml.neighbours.metrics import Metric
 from classicml.neighbours.points import Points
-from classicml.neighbours.rows import pad, ranks_in_runs
+from classicml.neighbours.rows import pad, ranks_in_runs, row_chunks, stable_order
 from formulations.core.inputs import Array
 
 # A query with over this many times the mean number of points does not widen the others' rows.
@@ -23,16 +23,36 @@ class Pairs(NamedTuple):
     point: Array
     distance: Array
 
-    def where(self, chosen: Array) -> "Pairs":
-        places = np.flatnonzero(chosen)
-        return Pairs(*(values[places] for values in self))
+    def within(self, radius: Array) -> "Pairs":
+        """Keep the pairs that lie within their query's radius."""
+        places = np.flatnonzero(self.distance <= radius[self.query])
+        return self if len(places) == len(self.query) else Pairs(*(x[places] for x in self))
+
+    def by_query(self, queries: int, width: int = 1) -> Iterator[tuple[Array, Array, Array]]:
+        """Give groups of queries, with a row of points and a row of distances for each query.
+
+        Rows are at least ``width`` long, and are padded with infinite distances. Queries with many
+        ties go apart from the rest.
+        """
+        order = np.append(stable_order(self.query), -1)
+        points, distances = np.append(self.point, 0)[order], np.append(self.distance, np.inf)[order]
+        lengths = np.bincount(self.query, minlength=queries)
+        starts, waiting = np.cumsum(lengths) - lengths, np.arange(queries)
+        while len(waiting):
+            is_short = lengths[waiting] <= ALIKE_LENGTHS * (1 + lengths[waiting].mean())
+            alike, waiting = waiting[is_short], waiting[~is_short]
+            ranks = np.arange(lengths[alike].max(initial=width))[:, np.newaxis]
+            for who in (alike[rows] for rows in row_chunks((len(alike), len(ranks)))):
+                places = np.where(ranks < lengths[who], starts[who] + ranks, -1).T.copy()
+                yield who, points.take(places), distances.take(places)
 
 
 @dataclass(frozen=True)
 class Neighbourhood:
     """For each of a block of queries, at least the k nearest rows and all tied with the k-th.
 
-    Each matrix has a row for each query, nearest point first. Padding has the count 0.
+    Each matrix has a row for each query, nearest point first. Padding has the count 0. The
+    matrices are stored by columns, since NumPy is slow along short rows.
     """
 
     queries: Array  # Positions among all the queries.
@@ -49,32 +69,22 @@ class Neighbourhood:
         cls, queries: Array, points: Array, distances: Array, training: Points, metric: Metric
     ) -> Self:
         """Sort by distance and then by point, so that every path adds up votes in one order."""
-        order = np.argsort(distances, axis=1) + points.shape[1] * np.arange(len(queries))[:, None]
-        points, distances = points.take(order), distances.take(order)
-        real = distances < np.inf
-        tied = ((distances[:, 1:] == distances[:, :-1]) & real[:, 1:]).any(axis=1)
-        order = np.lexsort((points[tied], distances[tied]))
-        points[tied] = np.take_along_axis(points[tied], order, axis=1)
+        order = np.argsort(distances, axis=1).T.copy() + points.shape[1] * np.arange(len(queries))
+        points, distances = points.take(order).T, distances.take(order).T
+        real, steps_up = distances < np.inf, distances[:, 1:] > distances[:, :-1]
+        if len(tied := np.flatnonzero((real[:, 1:] & ~steps_up).any(axis=1))):
+            runs = np.zeros((len(tied), points.shape[1]), dtype=np.intp)
+            runs[:, 1:] = np.cumsum(steps_up[tied], axis=1) * len(training.counts)
+            points[tied] = np.sort(runs + points[tied], axis=1) - runs
         return cls(queries, points, distances, training.counts[points] * real, training, metric)
 
     @classmethod
     def of_pairs(
         cls, queries: Array, pairs: Pairs, training: Points, metric: Metric
     ) -> Iterator[Self]:
-        """Lay out pairs that are sorted by query. Queries with many ties go apart from the rest."""
-        lengths = np.bincount(pairs.query, minlength=len(queries))
-        short = lengths <= ALIKE_LENGTHS * (1 + lengths.mean())
-        if not short.all():
-            long = pairs.where(~short[pairs.query])
-            long = long._replace(query=(np.cumsum(~short) - 1)[long.query])
-            yield from cls.of_pairs(queries[~short], long, training, metric)
-            queries, lengths, pairs = (
-                queries[short],
-                lengths[short],
-                pairs.where(short[pairs.query]),
-            )
-        padded = pad(pairs.point, lengths, 0), pad(pairs.distance, lengths, np.inf)
-        yield cls.sorted(queries, *padded, training, metric)
+        """Lay out the pairs of a block of queries, in one neighbourhood or a few."""
+        for who, points, distances in pairs.by_query(len(queries)):
+            yield cls.sorted(queries[who], points, distances, training, metric)
 
     def leaving_out_own_rows(self) -> Self:
         """Take query i for training row i, and discount that row but not its copies."""
@@ -90,8 +100,8 @@ class Neighbourhood:
 
         The masks end at the last column that any query needs.
         """
-        place = np.argmax(self._rows_so_far[:, : k + 1] >= k, axis=1, keepdims=True)
-        kth = np.take_along_axis(self.distances, place, axis=1)
+        place = (self._rows_so_far[:, :k] < k).sum(axis=1)
+        kth = self.distances[np.arange(len(place)), place][:, np.newaxis]
         gap = self.metric.tie_gap(kth)
         within = self.distances <= kth + gap
         width = np.count_nonzero(within.any(axis=0))
@@ -108,8 +118,8 @@ class Neighbourhood:
         """
         nearer, within = self._nearer_and_within(k)
         counts = self.counts[:, : within.shape[1]] * within
-        rows_nearer = np.einsum("ij,ij->i", counts, nearer)[:, np.newaxis]
-        rows_tied = np.einsum("ij->i", counts)[:, np.newaxis] - rows_nearer
+        rows_nearer = (counts * nearer).sum(axis=1, keepdims=True)
+        rows_tied = counts.sum(axis=1, keepdims=True) - rows_nearer
         votes = (counts * np.where(nearer, rows_tied, k - rows_nearer)).astype(np.float64)
         if by_distance:
             distances = np.where(votes > 0, self.distances[:, : votes.shape[1]], np.inf)

@@ -10,8 +10,8 @@ import numpy as np
 
 from classicml.neighbours.rows import (
     ranks_in_runs,
+    reduce_by_row,
     row_chunks,
-    row_of_each_value,
     take,
     values_per_row,
 )
@@ -114,8 +114,7 @@ def _group_equal_rows(
 def _random_projection(matrix: Matrix, random: np.random.Generator) -> Array:
     if not isinstance(matrix, np.ndarray):
         shared = random.random(min(matrix.shape[1], MOST_WEIGHTS))
-        terms = matrix.data * shared[matrix.indices % len(shared)]
-        return np.bincount(row_of_each_value(matrix), terms, matrix.shape[0])
+        return reduce_by_row(matrix, matrix.data * shared.take(matrix.indices % len(shared)))
     weights = random.random(matrix.shape[1:])
 
     def project(chunk: slice) -> Array:

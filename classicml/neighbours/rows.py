@@ -34,6 +34,17 @@ def positions(rows: Rows, places: Array) -> Array:
     return rows[places] if isinstance(rows, np.ndarray) else places + (rows.start or 0)
 
 
+def rows_and_columns(places: Array, width: int) -> tuple[Array, Array]:
+    """Give ``np.divmod(places, width)``, in a third of its time."""
+    rows = places // width
+    return rows, places - rows * width
+
+
+def stable_order(labels: Array) -> Array:
+    """Give the order that sorts whole numbers from 0 up. Small ones allow a radix sort."""
+    return np.argsort(labels.astype(np.min_scalar_type(labels.max(initial=0))), kind="stable")
+
+
 def values_per_row(matrix: Matrix) -> int:
     """Count the values that a row stores, on average."""
     if isinstance(matrix, np.ndarray):
@@ -50,6 +61,13 @@ def row_chunks(shape: tuple[int, ...], values: int = VALUES_AT_ONCE) -> list[sli
 def row_of_each_value(matrix: csr_array) -> Array:
     """Give the row of each value that a CSR matrix stores."""
     return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+
+
+def reduce_by_row(matrix: csr_array, values: Array, operation: np.ufunc = np.add) -> Array:
+    """Add up, or otherwise reduce, a value for each that a row stores. An empty row gives 0."""
+    result, filled = np.zeros(matrix.shape[0]), np.flatnonzero(np.diff(matrix.indptr))
+    result[filled] = operation.reduceat(values, matrix.indptr[filled], dtype=np.float64)
+    return result
 
 
 def squared_norms(rows: Array) -> Array:

@@ -3,10 +3,11 @@
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_array
 
 from classicml.neighbours.metrics import ZERO, Gower, Metric
-from classicml.neighbours.rows import Rows, row_of_each_value, take
+from classicml.neighbours.rows import Rows, reduce_by_row, row_of_each_value, take
 from classicml.neighbours.screens import (
     LARGEST_COORDINATE,
     SAMPLE_SIZE,
@@ -45,7 +46,7 @@ class SparseScreen(Screen):
         sample = np.abs(self._unscaled(points[:SAMPLE_SIZE]))
         self.scale = 1 / max(float(np.median(sample)) or 1.0, SMALLEST_UNIT) if len(sample) else 1.0
         values, self.squares = self._coordinates(points)
-        self.used, places = np.unique(self._columns(points), return_inverse=True)
+        places, self.used = pd.factorize(self._columns(points), sort=True)
         shape = points.shape[0], len(self.used)
         self.by_column = csr_array((values, places, points.indptr), shape).tocsc()
         self.longest = int(np.diff(points.indptr).max())
@@ -67,8 +68,7 @@ class SparseScreen(Screen):
     def _coordinates(self, rows: csr_array) -> tuple[Array, Array]:
         """Give a coordinate for each stored value, and each row's squared norm."""
         values = np.clip(self._unscaled(rows) * self.scale, -LARGEST_COORDINATE, LARGEST_COORDINATE)
-        squares = np.bincount(row_of_each_value(rows), values**2, rows.shape[0])
-        return values.astype(self.dtype), squares.astype(self.dtype)
+        return values.astype(self.dtype), reduce_by_row(rows, values**2).astype(self.dtype)
 
     def _length(self, radius: Array) -> Array:
         """Give the greatest ‖x − q‖, in coordinates, of a point within the radius."""
@@ -86,7 +86,7 @@ class SparseScreen(Screen):
 
     def scorer(self, queries: csr_array) -> Scorer:
         values, squares = self._coordinates(queries)
-        columns, line = np.unique(self._columns(queries), return_inverse=True)
+        line, columns = pd.factorize(self._columns(queries), sort=True)
         places = np.searchsorted(self.used, columns)
         is_shared = np.append(self.used, -1)[places] == columns
         points = self.by_column[:, places[is_shared]].tocsr()

@@ -36,7 +36,8 @@ class Targets(NamedTuple):
             if isinstance(y, np.ndarray) and y.dtype.kind == "U":
                 columns = [column.astype(y.dtype) for column in columns]
         else:
-            columns, names = [column_or_1d(cells, warn=True)], ["y"]
+            is_vector = cells.ndim == 1 and cells.dtype.kind != "c"  # Then it needs no check.
+            columns, names = [cells if is_vector else column_or_1d(cells, warn=True)], ["y"]
         titles = ["y"] if len(names) == 1 else [f"The target {name!r} of y" for name in names]
         return cls([_checked(*pair, rows) for pair in zip(columns, titles, strict=True)], names)
 

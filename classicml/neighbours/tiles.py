@@ -10,10 +10,6 @@ from formulations.core.inputs import Array, Matrix
 
 # Scores in a tile: few enough to stay in cache, and enough that threads seldom wait for the GIL.
 TILE_SCORES = 2**19
-# Scores that are ruled out together, by their minimum. A tile has a multiple of this many points.
-FOLDS = 8
-# A tile of fewer points is not worth folding.
-FEWEST_FOLDED = 256
 # The first tile sets the first radius. A larger one leaves fewer distances to measure later,
 # which matters more when each distance has many columns.
 FIRST_TILE_POINTS = 4096
@@ -53,8 +49,7 @@ class Tiles:
     def route(self, queries: Matrix, k: int) -> Route:
         (n, columns), size = self.points.shape, queries.shape[0]
         wanted = max(FIRST_TILE_POINTS, FIRST_TILE_POINTS_PER_COLUMN * columns)
-        stop = min(n, wanted, FIRST_TILE_SCORES // size)
-        stop = max(k, stop - stop % FOLDS if stop > FEWEST_FOLDED else stop)
-        step = FOLDS * max(1, TILE_SCORES // size // FOLDS)
+        stop = max(k, min(n, wanted, FIRST_TILE_SCORES // size))
+        step = max(1, TILE_SCORES // size)
         rest = (Visit(slice(start, start + step), EVERY) for start in range(stop, n, step))
         return Route([Visit(slice(stop), EVERY)], lambda radius: ((n - stop) * size, rest))
