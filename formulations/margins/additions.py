@@ -16,11 +16,13 @@ SAME_LEVEL = 1e-7
 
 
 def is_plain(forms: Forms) -> bool:
-    """Whether only hinges hold f and they share only the intercept, so that nothing adds to f."""
+    """Whether the observations' own rows are hinges that share only the intercept."""
     problem, hinges = forms.problem, forms.hinges
-    if hinges is None or not np.array_equal(hinges.shared, problem.intercept):
+    if hinges is None or problem.cones.zero or not np.array_equal(hinges.shared, problem.intercept):
         return False
-    return np.count_nonzero(forms.reads_f) == len(hinges.row) and not problem.cones.zero
+    if np.count_nonzero(forms.reads_f) == len(hinges.row):
+        return True
+    return np.count_nonzero(row_owners(problem, forms.data.n) != NOBODY) == len(hinges.row)
 
 
 class Additions:
@@ -42,22 +44,34 @@ class Additions:
         positions in this array.
     common : array
         The undeclared variables that the rows of several observations hold.
+    is_empty : bool
+        Whether there is no variable that could add anything. Nothing else is worked out then.
     """
 
     def __init__(self, problem: Standard, n: int, x: Array, size: float) -> None:
         self.problem, self.x, self._noise = problem, x, SAME_LEVEL * size + ROUNDING
-        A, K, owners = problem.A, problem.outputs, row_owners(problem, n)
-        output = np.where(np.arange(len(x)) < problem.scores, np.arange(len(x)) % K, -1)
+        A, self._owners = problem.A, row_owners(problem, n)
+        is_undeclared = np.arange(len(x)) >= problem.scores
+        is_undeclared[problem.intercept] = is_undeclared[problem.slope] = False
+        common = common_columns(problem, self._owners)
+        self.common = common[is_undeclared[common]]
+        is_undeclared[common] = False
+        tied = A.col[(A.row < problem.cones.zero) & (self._owners[A.row] == NOBODY)]
+        self._tied = np.unique(tied[is_undeclared[tied]])
+        self.is_empty = not (self.common.size or self._tied.size)
+        if not self.is_empty:
+            self._tabulate()
+
+    def _tabulate(self) -> None:
+        """Write the rows in the units of f, with what a constant in each f adds to them."""
+        problem, K = self.problem, self.problem.outputs
+        column = np.arange(len(self.x))
+        output = np.where(column < problem.scores, column % K, -1)
         by_class = np.column_stack([problem.times(1.0 * (output == k)) for k in range(K)])
-        self.rows = np.flatnonzero((owners != NOBODY) & by_class.any(axis=1))
+        self.rows = np.flatnonzero((self._owners != NOBODY) & by_class.any(axis=1))
         scale = np.abs(by_class[self.rows]).max(axis=1, keepdims=True)
         self._by_class = by_class[self.rows] / scale
-        self._table = sp.csc_array(A.tocsr()[self.rows] / scale)  # Each row is in the units of f.
-
-        declared = np.r_[: problem.scores, problem.intercept, problem.slope]
-        self.common = np.setdiff1d(common_columns(problem, owners), declared)
-        tied = A.col[(A.row < problem.cones.zero) & (owners[A.row] == NOBODY)]
-        self._tied = np.setdiff1d(tied, np.r_[declared, self.common])
+        self._table = sp.csc_array(problem.A.tocsr()[self.rows] / scale)
 
     def holding(self, columns: Array) -> Array:
         """The rows that hold any of these variables."""

@@ -98,6 +98,8 @@ def _refuse_additions(forms: Forms, model: Primal, x: Array, z: Array) -> None:
     problem, data, size = forms.compiled.problem, forms.data, np.abs(x[: forms.data.y.size]).max()
     x, z = forms.as_compiled(x, z)
     additions = Additions(problem, data.n, x, size)
+    if additions.is_empty:
+        return
     pulls = np.abs(z[additions.rows])
     pulling = np.flatnonzero(pulls > SAME_LEVEL * pulls.max(initial=0))
     needed = pulling if problem.intercept.size else pulling[:0]

@@ -45,6 +45,8 @@ def _added_constant(forms: Forms, x: Array) -> float:
     """What the multipliers of rows other than the balance add to the intercept."""
     assert forms.crossing is not None
     additions = Additions(forms.problem, forms.data.n, x, np.abs(x[: forms.data.y.size]).max())
+    if additions.is_empty:
+        return 0.0
     for columns in additions.together():
         found = additions.constant(columns, np.arange(len(additions.rows)))
         if found is not None and (len(found) == 1 or not found.any()):

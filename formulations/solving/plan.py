@@ -154,8 +154,7 @@ class Plan:
                 if (method := next(methods, None)) is None:
                     break
                 for reading in self._in_the_span(method()):
-                    is_tiled = isinstance(reading.space, Span)  # It has threads of its own.
-                    with single_threaded_blas() if is_tiled else nullcontext():
+                    with single_threaded_blas():  # A long dot product would wait for a busy core.
                         candidate = with_scores(self.forms.problem, reading)
                         certificate, point = certify(self.forms, candidate)
                     if certificate.passed:

@@ -15,6 +15,7 @@ from formulations.certificate.judge import unit_of
 from formulations.certificate.results import Proposal
 from formulations.core.inputs import Array
 from formulations.core.limits import Job
+from formulations.core.threads import single_threaded_blas
 from formulations.derive.forms import Forms
 from formulations.derive.separable import Separable
 from formulations.derive.standard import Standard, sparse
@@ -162,6 +163,7 @@ def _ends(sign: Array, inside: Array, outside: Array, shortfall: Array) -> Array
     return np.array([distances.argmin() for distances in found if distances.min() < np.inf], int)
 
 
+@single_threaded_blas()
 def solve_merged(forms: Forms, space: Columns, job: Job) -> Proposal:
     """Solve on groups, and split those that straddle the margin until none does."""
     assert forms.separable is not None

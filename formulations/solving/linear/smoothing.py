@@ -197,6 +197,7 @@ def _pieces_of_observations(forms: Forms) -> Pieces | None:
     return replace(pieces, problem=problem) if is_own.any() else None
 
 
+@single_threaded_blas()
 def smoothing(forms: Forms, space: Columns, job: Job) -> SmoothedHinges | SmoothedPieces | None:
     """The problem as the method takes it, unless only a solver can finish it."""
     problem, separable, most = forms.problem, forms.separable, most_kept(space.width)
