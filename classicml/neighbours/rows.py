@@ -64,7 +64,14 @@ def row_of_each_value(matrix: csr_array) -> Array:
 
 
 def reduce_by_row(matrix: csr_array, values: Array, operation: np.ufunc = np.add) -> Array:
-    """Add up, or otherwise reduce, a value for each that a row stores. An empty row gives 0."""
+    """Add up, or otherwise reduce, a value for each that a row stores. An empty row gives 0.
+
+    Examples
+    --------
+    >>> matrix = csr_array([[1, 2], [0, 0], [0, 4], [0, 0]])
+    >>> reduce_by_row(matrix, matrix.data**2)
+    array([ 5.,  0., 16.,  0.])
+    """
     result, filled = np.zeros(matrix.shape[0]), np.flatnonzero(np.diff(matrix.indptr))
     result[filled] = operation.reduceat(values, matrix.indptr[filled], dtype=np.float64)
     return result

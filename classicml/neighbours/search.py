@@ -18,7 +18,7 @@ from formulations.core.inputs import Array, Matrix, dense
 from formulations.core.threads import cores, single_threaded_blas, thread_map
 
 # With fewer terms to score, threads lose more time waiting for the GIL than they save.
-# The key is the metric's norm, as a matrix product gets through its terms much faster.
+# The key is the norm of dense rows, as a matrix product gets through its terms much faster.
 TERMS_WORTH_THREADS = {None: 0.0, 1: 2e7, 2: 1.2e8}
 # Queries in a block for the tree. It spreads Python's overhead.
 TREE_BLOCK = 2048
@@ -92,31 +92,30 @@ class Search:
 
         def visit_block(block: Array) -> None:
             nonlocal screen
-            tried, parts, pairs = screen, [block], None
+            tried, parts, pairs = screen, [], None
             try:
                 pairs = scan.scan(tried, tiles, self._block(queries, block), k)
             except scan.TooCoarse:
-                screen = tried.finer
+                screen, parts = tried.finer, [block]
             except scan.Crowded:
                 parts = np.array_split(block, 2)
-            if pairs is None:
-                run(parts)
-                return
-            for near in Neighbourhood.of_pairs(block, pairs, self.points, self.metric):
-                visitor(near)
-
-        def run(blocks: list[Array]) -> None:
-            if isinstance(self.metric, Custom):  # It may not be safe to call from two threads.
-                for block in blocks:
-                    visit_block(block)
-            else:
-                thread_map(visit_block, blocks)
+            for part in parts:  # Outside the handlers, which keep the failed scan's memory.
+                visit_block(part)
+            if pairs is not None:
+                for near in Neighbourhood.of_pairs(block, pairs, self.points, self.metric):
+                    visitor(near)
 
         columns = values_per_row(self.points.values)
         size = min(tiles.block_size, BLOCK_VALUES // columns)
         terms = len(waiting) * tiles.points_visited * columns
-        is_brief = terms < TERMS_WORTH_THREADS[self.metric.norm]
-        run(_blocks(waiting, size, k, 1 if is_brief else cores()))
+        norm = self.metric.norm if isinstance(self.points.values, np.ndarray) else None
+        is_brief = terms < TERMS_WORTH_THREADS[norm]
+        blocks = _blocks(waiting, size, k, 1 if is_brief else cores())
+        if isinstance(self.metric, Custom):  # It may not be safe to call from two threads.
+            for block in blocks:
+                visit_block(block)
+        else:
+            thread_map(visit_block, blocks)
 
 
 def _blocks(queries: Array, size: int, pairs_each: int, threads: int) -> list[Array]:

@@ -12,6 +12,7 @@ from benchmarks import campaign_neighbours as campaign
 from classicml import KNNClassifier, KNNRegressor, distances
 from classicml.neighbours import cells, encoding, plan, scan, tiles
 from classicml.neighbours.lookup import LookupScreen
+from classicml.neighbours.neighbourhood import Pairs
 from classicml.neighbours.projection import ProjectedScreen
 from classicml.neighbours.screens import ProductScreen, Screen
 from classicml.neighbours.sparse import SparseScreen
@@ -71,6 +72,32 @@ def test_cells_equal_brute_force_however_little_they_save(metric, problem, large
         patch.setattr(cells, "LARGEST_TILE", largest)
         changes = {"X": X, "y": problem.y[:400], "queries": queries, "is_sparse": False}
         assert campaign.is_right(problem._replace(metric=metric, **changes))
+
+
+@given(random=randoms, n=st.integers(1, 700), dtype=st.sampled_from([np.uint8, np.float32]))
+def test_folded_scores_pass_the_same_pairs_as_plain_ones(random, n, dtype):
+    matrix = random.integers(random.integers(1, 257), size=(n, 7)).astype(dtype)
+    scores, k = scan._Scores(matrix), int(random.integers(1, n + 1))
+    low, high = scores.reached_by(k), random.integers(256, size=7).astype(dtype)
+    assert ((matrix <= low).sum(axis=0) >= k).all()
+    np.testing.assert_array_equal(np.sort(scores.at_most(low)), np.flatnonzero(matrix <= low))
+    between = np.flatnonzero((low < matrix) & (matrix <= high))
+    np.testing.assert_array_equal(np.sort(scores.at_most(high, above=low)), between)
+
+
+@given(random=randoms, queries=st.sampled_from([1, 40, 70_000]), width=st.integers(1, 9))
+def test_each_pair_is_laid_out_once_in_the_row_of_its_query(random, queries, width):
+    query = (queries * random.random(500) ** 8).astype(int)  # A few queries have most pairs.
+    pairs, seen, found = Pairs(query, np.arange(500), random.random(500)), [], []
+    for who, points, lengths in pairs.by_query(queries, width):
+        assert points.shape[1] >= width
+        row, column = np.nonzero(lengths < np.inf)
+        np.testing.assert_array_equal(query[points[row, column]], who[row])
+        np.testing.assert_array_equal(pairs.distance[points[row, column]], lengths[row, column])
+        seen.append(who)
+        found.append(points[row, column])
+    np.testing.assert_array_equal(np.sort(np.concatenate(seen)), np.arange(queries))
+    np.testing.assert_array_equal(np.sort(np.concatenate(found)), pairs.point)
 
 
 def encoded(problem, unit, form=np.asarray):
