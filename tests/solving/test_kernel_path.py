@@ -162,6 +162,20 @@ def test_agrees_with_libsvm_at_the_usual_thresholds(p, cost):
     assert solution.decision_function(X) == pytest.approx(oracle.decision_function(X), abs=1e-3)
 
 
+@pytest.mark.parametrize("cost", [0.05, 1, 100])
+def test_word_counts_are_modelled_by_their_largest_columns(cost):
+    random, shares = np.random.default_rng(0), 1 / np.arange(1, 3001)
+    words = random.choice(3000, (1250, 12), p=shares / shares.sum())
+    X = sp.csr_matrix((np.ones(words.size), (np.arange(1250).repeat(12), words.ravel())))
+    y = X @ random.normal(size=X.shape[1]) + random.normal(size=1250) > 0
+    assert low_rank.is_sparse_and_wide(KernelMatrix(fm.Linear(), X, X))
+    fast = decomposed(fm.svc(X[:1200], y[:1200], cost=cost))
+    peer = SVC(kernel="linear", C=cost, tol=1e-8).fit(X[:1200], y[:1200])
+    assert fast.decision_function(X[1200:]) == pytest.approx(
+        peer.decision_function(X[1200:]), abs=1e-4
+    )
+
+
 @pytest.mark.parametrize("kind", ["plain", "sparse", "offset"])
 @pytest.mark.parametrize("tuning", [{"cost": 0.01}, {"budget": 0}, {"budget": 5}])
 def test_wide_linear_programs(monkeypatch, kind, tuning):

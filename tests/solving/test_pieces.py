@@ -132,6 +132,16 @@ def test_two_budgets_that_both_bind(monkeypatch, thresholds):
     assert fast.budget == pytest.approx(25)
 
 
+@pytest.mark.parametrize("shares", [(0.7, 1.5), (0.9, 0.9), (0.9, 1.3), (1.2, 1.2)])
+def test_a_budget_beside_caps_that_add_up_to_it(shares):
+    """The three totals are dependent, so at most two of them have a price."""
+    plain = stock(KERNELS["radial"], cost=1).solve()
+    used = {sign: (WEIGHTS * plain.eps)[sign == LABELS].sum() for sign in (1.0, -1.0)}
+    caps = {sign: share * used[sign] for sign, share in zip(used, shares, strict=True)}
+    program = edited(edits.ClassBudgets(caps), budget=plain.budget)(KERNELS["radial"])
+    assert_same_as_whole(program, decomposed(program))
+
+
 def test_budgets_that_are_met_inside_an_interval_of_intercepts_fall_back():
     program = edited(edits.ClassBudgets({1.0: 25, -1.0: 60}), cost=0.01)(KERNELS["radial"])
     assert_same_as_whole(program, program.solve())

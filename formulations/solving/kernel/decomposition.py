@@ -17,7 +17,7 @@ from formulations.derive.box import BoxDual, Point
 from formulations.errors import NotCertified
 from formulations.kernels.products import KernelMatrix
 from formulations.solving.kernel.batch import EPSILON, EXACT, NOISE_MARGIN, SWAMPED, Batch
-from formulations.solving.kernel.low_rank import LowRank, own_rank
+from formulations.solving.kernel.low_rank import LowRank, is_sparse_and_wide, own_rank
 from formulations.solving.kernel.matrix import Matrices
 from formulations.solving.kernel.newton import DAMPING, settle
 from formulations.solving.kernel.passes import ROUGH, STORED, Passes
@@ -56,7 +56,7 @@ def decompose(K: Matrices, dual: BoxDual, job: Job, earlier: Optimum | None = No
                 return _from_a_guess(batch)
         is_feasible = not (dual.total.any() or dual.clip(zero).any())
         is_few = is_feasible and dual.is_free(zero).sum(axis=1).max() <= FIRST < dual.size / 2
-        if is_few and own_rank(K) > NARROW:
+        if is_few and own_rank(K) > NARROW and not is_sparse_and_wide(K):
             return _refined(Passes(batch, dual.origin(), zero[:, 0]), is_growing=True)
         return _from_a_guess(batch)
     except np.linalg.LinAlgError as error:

@@ -5,8 +5,8 @@ import numpy as np
 from formulations.core.inputs import Array
 from formulations.core.limits import Job
 from formulations.core.threads import thread_map
-from formulations.kernels.products import strips
-from formulations.solving.kernel.low_rank import LowRank
+from formulations.kernels.products import KernelMatrix, strips
+from formulations.solving.kernel.low_rank import LowRank, is_sparse_and_wide
 from formulations.solving.kernel.matrix import Matrices
 from formulations.solving.kernel.systems import Operator, bordered, inverse_of
 
@@ -96,7 +96,7 @@ class Iterative:
         self.K, self.triangle, self.chosen, self.job = triangle.K, triangle, chosen, job
         self.points, self.model = triangle.points[chosen], model.among(chosen)
         self.diagonal, self.factorise_up_to = np.abs(self.model.diagonal), FACTORISED
-        self.violation, self.goal = violation, goal
+        self.violation, self.goal, self.is_sparse = violation, goal, is_sparse_and_wide(self.K)
 
     def times(self, change: Array) -> Array:
         in_single = single_error(self.diagonal, change)[0] < REDUCTION * self.goal
@@ -143,6 +143,10 @@ class Iterative:
 
     def _operator(self, rows: Array, ridge: Array, in_single: bool) -> Operator:
         """x ↦ (K + ridge)x on the free rows."""
+        if isinstance(self.K, KernelMatrix) and self.is_sparse:
+            table = self.K.A[self.points[rows]]
+            turned = table.T
+            return lambda x: table @ (turned @ x) + ridge * x
         if not (in_single or self.K.is_cheap or len(rows) > LARGEST_FACTOR):
             return self._matrix(rows, ridge).dot
         if in_single and len(rows) <= MAX_HELD and not self.K.is_cheap:
@@ -173,7 +177,8 @@ class Iterative:
         # A step that starts far off must still end well within the violation of the whole solve.
         size = np.clip(np.abs(left - turn @ E).max(), self.goal, 3 * self.violation)
         goal = size * REDUCTION ** (1 if is_stiff else 3)
-        for _ in range(1 + len(x) // ROWS_PER_STEP):
+        # A step on sparse rows costs so little that several times as many are worth taking.
+        for _ in range(1 + len(x) // ROWS_PER_STEP * (1 + 5 * self.is_sparse)):
             self.job.remaining()
             image = times(direction) + turn @ E
             if (curvature := direction @ image) <= 0 or square <= 0:  # Rounding has taken over.

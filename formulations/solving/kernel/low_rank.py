@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.linalg import lapack
 
 from formulations.core.inputs import Array, Matrix, dense
 from formulations.core.threads import thread_map
 from formulations.kernels.functions import Linear, squared_norms
 from formulations.kernels.products import KernelMatrix, strips
+from formulations.kernels.tiles import DENSE_SHARE
 from formulations.solving.kernel.matrix import Matrices
 from formulations.solving.kernel.systems import Operator, bordered, inverse_of
 
@@ -37,6 +39,13 @@ def own_rank(K: Matrices) -> float:
     return K.A.shape[1] if isinstance(K, KernelMatrix) and type(K.kernel) is Linear else np.inf
 
 
+def is_sparse_and_wide(K: Matrices) -> bool:
+    """Whether the kernel is linear on a table such as word counts, where products cost little."""
+    if not (isinstance(K, KernelMatrix) and RANK < own_rank(K) < np.inf and sp.issparse(K.A)):
+        return False
+    return K.whole is None and K.A.nnz < DENSE_SHARE * K.A.shape[0] * K.A.shape[1]
+
+
 @dataclass(frozen=True, eq=False)
 class LowRank:
     """K ≈ LLᵀ + diag(rest), for one problem."""
@@ -51,6 +60,8 @@ class LowRank:
         n, diagonal = len(points), K.diagonal[points]
         if isinstance(K, KernelMatrix) and own_rank(K) <= RANK:
             return cls(K.A[points], np.zeros(n), diagonal[None])
+        if isinstance(K, KernelMatrix) and is_sparse_and_wide(K):
+            return HeaviestColumns.of_table(K.A[points], diagonal)
         typical = np.median(diagonal)
         count = min(RANK, int(RANK_PER_ROOT * n**0.5), 1 + MAX_ENTRIES // n)
         sample = points[np.random.default_rng(0).permutation(n)[:count]]
@@ -80,7 +91,7 @@ class LowRank:
         return not self.rest.any()
 
     def among(self, rows: Array) -> LowRank:
-        return LowRank(self.L[rows], self.rest[rows], self.diagonal[:, rows])
+        return type(self)(self.L[rows], self.rest[rows], self.diagonal[:, rows])
 
     def times(self, change: Array) -> Array:
         used, x = np.flatnonzero(change), change[0].astype(self.L.dtype)
@@ -111,3 +122,28 @@ class LowRank:
         inverse = self.inverse(rows, ridge[0, rows] + self.rest[rows])
         solved[0][:, rows] = inverse(np.r_[wanted[:, rows], pushes[0][:, rows]])
         return bordered(solved, pushes, give, lack)
+
+
+class HeaviestColumns(LowRank):
+    """The model of a sparse table, in which L is its largest columns and stays sparse.
+
+    Two rows seldom share one of the other columns, so those add little but a diagonal.
+    """
+
+    @classmethod
+    def of_table(cls, X: sp.csr_array, diagonal: Array) -> LowRank:
+        sizes = np.bincount(X.indices, X.data**2, X.shape[1])
+        L = X[:, np.argpartition(-sizes, RANK // 2)[: RANK // 2]]
+        return cls(L, np.maximum(diagonal - squared_norms(L), COARSE * diagonal), diagonal[None])
+
+    def inverse(self, rows: Array, ridge: Array) -> Operator:
+        scale, S = ridge**-0.5, self.L[rows]
+        S.data *= scale.repeat(np.diff(S.indptr))
+        turned = S.T
+        inner = inverse_of(dense(turned @ S) + np.eye(S.shape[1]))
+
+        def inverse(v: Array) -> Array:
+            weights = inner(np.array([turned @ u for u in scale * v]))
+            return scale * (scale * v - [S @ u for u in weights])
+
+        return inverse

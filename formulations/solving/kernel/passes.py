@@ -6,7 +6,8 @@ from formulations.core.inputs import Array
 from formulations.derive.box import Point
 from formulations.solving.kernel import working_set
 from formulations.solving.kernel.batch import ACCURATE, EXACT, SWAMPED, Batch
-from formulations.solving.kernel.iterative import REDUCTION, Iterative
+from formulations.solving.kernel.iterative import FACTORISED, REDUCTION, Iterative
+from formulations.solving.kernel.low_rank import is_sparse_and_wide
 from formulations.solving.kernel.newton import settle
 from formulations.solving.kernel.systems import System, stored
 
@@ -112,7 +113,7 @@ class Passes:
             own, used = (problem, slice(sizes[problem])), (problem, np.flatnonzero(at.a[problem]))
             start.scores[own] = K.product(dual.point[own], batch.dual.point[used], at.a[used])
         system: System
-        if dual.size <= STORED:
+        if dual.size <= (FACTORISED if len(dual) == 1 and is_sparse_and_wide(K) else STORED):
             system = stored(K, dual.point, sizes)
         else:
             accuracy = violation[0], goal[0]

@@ -22,7 +22,7 @@ from formulations.solving.kernel.decomposition import Optimum, decompose
 from formulations.solving.kernel.handover import on_working_set
 from formulations.solving.kernel.middle import with_middle_shared
 from formulations.solving.kernel.posing import Posed
-from formulations.solving.kernel.totals import prices_for
+from formulations.solving.kernel.totals import Totals
 
 NAME = "DECOMPOSITION"
 # A sum that is below this share of its terms is zero, but for rounding.
@@ -127,24 +127,27 @@ class _Search:
         natural = problem.ridge * self._natural_coefficient() / np.where(gain, gain, 1)
         prices, widest = np.zeros(len(caps)), int(np.count_nonzero(usage, axis=1).argmax())
         is_priced = problem.c[column].any() or problem.curvature[column].any()
-        if not is_priced:
+        if not is_priced:  # Every slack needs some cost to start from.
             prices[widest] = self.job.memory.get("price", natural[widest])
+            has_more = usage[:, usage[widest] == 0].any(axis=1)
+            prices[has_more] = natural[has_more]
 
-        def used_at(prices: Array) -> Array:
+        def slack_at(prices: Array) -> Array:
             self.solve(prices)
-            used = usage @ (self.proposal.values - resting)
-            excess = (used - caps)[widest] / (gain[widest] or 1)
+            slack = self.proposal.values - resting
+            excess = (usage[widest] @ slack - caps[widest]) / (gain[widest] or 1)
             self._require_reach(prices[widest] / natural[widest], excess)
-            return used
+            return slack
 
         if (is_hard := caps <= 0).any():  # Any price that leaves no slack will do.
             for factor in HARD_MARGIN_COSTS:
                 prices[is_hard] = natural[is_hard] * factor
-                if not used_at(prices)[is_hard].any():
+                if not (usage[is_hard] @ slack_at(prices)).any():
                     return self._lower_the_price() if len(caps) == 1 else None
             raise NotCertified(NO_HARD_MARGIN)
         given = np.abs(usage) @ np.abs(problem.c) / (usage**2).sum(axis=1)
-        prices = prices_for(used_at, caps, prices, np.where(given, given, natural * is_priced))
+        given = np.where(given, given, natural * is_priced)
+        prices = Totals(slack_at, usage, caps, given).prices(prices)
         if not np.array_equal(prices, self.prices):
             self.solve(prices)
         self.job.memory["price"] = prices[widest] or natural[widest]
