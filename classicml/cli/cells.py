@@ -5,6 +5,7 @@ import shlex
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -38,12 +39,17 @@ class Cells:
     def __init__(self, sheet: Sheet, position: int) -> None:
         self.sheet, self.name, self.dialect = sheet, sheet.names[position], sheet.dialect
         self.column, self.quoted = sheet.cells.iloc[:, position], shlex.quote(self.name)
-        self.codes, distinct = pd.factorize(self.column, use_na_sentinel=False)
-        self.distinct = np.asarray(distinct)
-        self.is_typed = self.column.dtype.kind in "iuf"
+        self.is_typed, is_text = self.column.dtype.kind in "iuf", self.column.dtype == object
+        # Text holds no NaN, and the search for one is slow.
+        self.codes, self.distinct = pd.factorize(np.asarray(self.column), use_na_sentinel=is_text)
+        counts = np.bincount(self.codes)
+        self.recurs = counts[self.codes] > 1
         # The first different cells that are not missing, with the rows that hold each.
-        counts = zip(self._tidied(slice(SAMPLE)), np.bincount(self.codes).tolist(), strict=False)
-        self.sample = {cell: count for cell, count in counts if cell not in NO_NUMBER}
+        first = zip(self._tidied(slice(SAMPLE)), counts[:SAMPLE].tolist(), strict=True)
+        self.sample = {cell: count for cell, count in first if cell not in NO_NUMBER}
+        # The currency or per-cent sign that most of them carry, if any.
+        units = Counter(UNIT.findall("".join(self.sample)))
+        self.unit = next((unit for unit in units if 2 * units[unit] > len(self.sample)), "")
 
     def _tidied(self, which: np.ndarray | slice) -> list[str]:
         """Some of the different cells, with a missing one as the empty string."""
@@ -68,19 +74,18 @@ class Cells:
         pattern = LIKE_A_MEASUREMENT if len(self.sample) > FEW_LEVELS else LIKE_A_NUMBER
         return self.is_typed or (self.column.dtype != "category" and self.mostly(pattern))
 
-    def unit(self) -> str:
-        """The currency or per-cent sign that most of the numbers carry, if any."""
-        units = Counter(UNIT.findall("".join(self.sample)))
-        return next((unit for unit, count in units.items() if 2 * count > len(self.sample)), "")
+    @cached_property
+    def plain(self) -> np.ndarray:
+        """Each different cell as a number, if it has no unit, grouping or doubtful mark."""
+        cells = self.distinct
+        if not self.is_typed and self.dialect.point != ".":
+            comma = "." if self.dialect.point else "?"
+            cells = [as_text(cell).replace(".", "?").replace(",", comma) for cell in cells]
+        return np.asarray(pd.to_numeric(cells, errors="coerce"), float)
 
     def readable(self, unit: str) -> np.ndarray:
         """Each different cell as a number with this unit, or else as NaN."""
-        values = np.full(len(self.distinct), np.nan)  # pandas reads the plain ones, far faster.
-        if not unit and (self.is_typed or self.dialect.point == "."):
-            values[:] = pd.to_numeric(self.distinct, errors="coerce")
-        elif not unit and self.dialect.point == ",":
-            swapped = [as_text(cell).replace(".", "?").replace(",", ".") for cell in self.distinct]
-            values[:] = pd.to_numeric(swapped, errors="coerce")
+        values = np.full(len(self.distinct), np.nan) if unit else self.plain.copy()
         rest = np.flatnonzero(np.isnan(values))
         values[rest] = [self._parse(cell, unit) for cell in self._tidied(rest)]
         return values
@@ -106,13 +111,10 @@ class Cells:
 
     def _advice(self, odd: list[str], unit: str) -> list[str]:
         cell, others = odd[0], f" (nor {listed(map(repr, odd[1:]), most=3)})" * (len(odd) > 1)
-        fix, option = f"Write it in digits, with the decimal mark {self.dialect.point or '.'!r}", ""
+        sign, option = f"the sign {unit}" if unit else "no unit", ""
+        fix = f"Use {sign}, the decimal mark {self.dialect.point or '.'!r} and any minus sign first"
         if not LIKE_A_NUMBER.fullmatch(cell):
             fix, option = "Correct it", f"--missing={shlex.quote(cell)} if the value is unknown"
-        elif "".join(UNIT.findall(cell)) != unit:
-            fix = f"The column's numbers should have {f'the sign {unit}' if unit else 'no unit'}"
-        elif "(" in cell or cell.endswith("-"):
-            fix = "Write a negative number after a minus sign"
         elif not self.dialect.decimal and re.search(r"[.,]\d", cell):
             fix, option = "Its mark is ambiguous. Remove a mark of thousands", "--decimal MARK"
         otherwise = f"--categorical {self.quoted} if the column holds categories"

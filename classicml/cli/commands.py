@@ -4,6 +4,7 @@ import io
 import json
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,8 +12,9 @@ import typer
 
 from classicml import __version__
 from classicml.cli import terminal
-from classicml.cli.parameters import MODELS, PARAMETERS, PROGRAMS, read_options
-from classicml.cli.request import Dialect, Files, Method
+from classicml.cli.equations import PROGRAMS, formulation
+from classicml.cli.report import Facts, as_text, written
+from classicml.cli.request import MODELS, PARAMETERS, Dialect, Files, Method, read_options
 from formulations.errors import FormulationError
 
 # Typer has no public name for the class of all mistakes in a command line.
@@ -68,8 +70,6 @@ def show(
     kernel: Annotated[Kernel | None, typer.Option(help="rbf for svm, or else linear.")] = None,
 ) -> None:
     """Print a formulation."""
-    from classicml.cli.equations import formulation
-
     print(formulation(model, kernel, convex=convex, dual=dual, kkt=kkt, latex=latex))
 
 
@@ -83,7 +83,7 @@ def verify(
     from classicml.cli.verdicts import layout
 
     checks = textbook.verify(solver or None, data, progress=sys.stderr.isatty())
-    terminal.show(layout(checks))
+    print(terminal.page(layout(checks)))
     raise typer.Exit(0 if checks["passed"].all() else 1)
 
 
@@ -143,14 +143,13 @@ def fit(
     dialect = Dialect(TABS.get(sep, sep), point, encoding, marks, header, sheet, merges)
     named = {"dropped": ignore, "numeric": numeric, "categorical": categorical}
     kinds = [(name, kind) for kind in named for name in named[kind] or ()]
-    grid = read_options(MODELS[model], options)
+    grid = read_options(MODELS[model], options, folds)
     method = Method(MODELS[model], target, kinds, grid, scale, folds, nested, seed)
 
     from classicml.cli.fitting import run
-    from classicml.cli.report import as_text
 
     report = run(files, dialect, method)
-    terminal.show([json.dumps(report, indent=2)] if as_json else as_text(report))
+    print(json.dumps(report, indent=2) if as_json else terminal.page(as_text(report)))
 
 
 @app.command()
@@ -171,14 +170,18 @@ def predict(
 
     They are read with the options that fit was given, unless others are given here.
     """
+    from classicml.cli.prepared import as_file_model
+    from classicml.saving import load
+
     files = Files(model, data, output, None, None, force)
-    given = {"header": header, "sheet": sheet, "decimal": decimal, "encoding": encoding}
+    given: Facts = {"header": header, "sheet": sheet, "decimal": decimal, "encoding": encoding}
     given |= {"sep": TABS.get(sep, sep), "merge_spellings": merge_spellings}
-
-    from classicml.cli.predicting import run
-    from classicml.cli.report import written
-
-    terminal.show(written(run(files, [mark.strip() for mark in missing or ()], given)))
+    recipe = (saved := as_file_model(load(model))).recipe
+    given["missing"] = [*recipe.dialect.missing, *map(str.strip, missing or ())]
+    dialect = replace(recipe.dialect, **{k: v for k, v in given.items() if v is not None})
+    content, about = saved.as_csv(*recipe.read(data, dialect), output)
+    files.write(output, content)
+    print(terminal.page(written({"predictions": about})))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -202,9 +205,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 2
     except OSError as error:
         terminal.complain(f"{error.filename}: {error.strerror}." if error.filename else error)
-    except ExceptionGroup as group:
-        for fault in group.exceptions:
-            terminal.complain(fault)
     except (ValueError, FormulationError) as error:
         terminal.complain(error)
     except MemoryError:

@@ -2,15 +2,13 @@
 
 from typing import Any
 
-from classicml.cli.parameters import MODELS
-from classicml.cli.terminal import counted, listed, paragraph, table
+from classicml.cli.request import MODELS
+from classicml.cli.terminal import counted, listed, table
 
 Facts = dict[str, Any]
 
 # Longer tables show only their most telling lines. --json has them all.
 MOST_LINES, MOST_TRIALS = 40, 5
-# A coefficient below this share of the largest is rounding error, and is shown as 0.
-ROUNDING = 1e-12
 STEPS = {
     "standardise": "standardised",
     "range": "divided by its range",
@@ -20,10 +18,8 @@ STEPS = {
 
 
 def as_text(report: Facts) -> list[str]:
-    sections = [_data(report), _columns(report["columns"])]
-    if report["cross_validation"]:
-        sections.append(_validation(report["cross_validation"]))
-    sections += [_fit(report), written(report)]
+    scores = _validation(report["cross_validation"]) if report["cross_validation"] else []
+    sections = _data(report), _columns(report["columns"]), scores, _fit(report), written(report)
     return [line for section in sections if section for line in ("", *section)][1:]
 
 
@@ -33,22 +29,17 @@ def _number(value: Any, digits: int = 4) -> str:
     return f"{value:,.0f}" if 10**digits <= abs(value) < 1e12 else f"{value + 0:.{digits}g}"
 
 
-def _level(name: str) -> str:
-    """Quote a class or a category that would otherwise read as two in a list."""
-    return f'"{name}"' if "," in name else name
-
-
 def _setting(parameters: Facts) -> str:
     return ", ".join(f"{name} {_number(value)}" for name, value in parameters.items())
 
 
 def _counts(counts: dict[str, int]) -> str:
-    return listed((f"{_level(name)} ({count:,})" for name, count in counts.items()), most=12)
+    return listed((f"{name} ({count:,})" for name, count in counts.items()), most=12)
 
 
-def _shortened(rows: list[list[Any]], most: int, noun: str) -> list[list[Any]]:
+def _shortened(rows: list[list[Any]], most: int, noun: str) -> list[str]:
     rest = len(rows) - most
-    return rows if rest <= 1 else [*rows[:most], [f"({rest:,} more {noun} are in --json.)"]]
+    return table(rows) if rest <= 1 else [*table(rows[:most]), f"({rest:,} more {noun} in --json.)"]
 
 
 def _data(report: Facts) -> list[str]:
@@ -63,7 +54,7 @@ def _data(report: Facts) -> list[str]:
         rows.append(["target", f"{target['name']}, with the classes {_counts(target['classes'])}"])
     else:
         rows.append(["target", f"{target['name']}, a regression; mean {_number(target['mean'])}"])
-    return table([[data["file"]], *rows])
+    return [data["file"], *table(rows)]
 
 
 def _columns(columns: list[Facts]) -> list[str]:
@@ -72,7 +63,7 @@ def _columns(columns: list[Facts]) -> list[str]:
     for column in columns:
         groups.setdefault((column["type"], _treatment(column)), []).append(column["name"])
     rows = [[listed(names, MOST_LINES), *treatment] for treatment, names in groups.items()]
-    return table([["Columns"], *rows], most=60)
+    return ["Columns", *table(rows)]
 
 
 def _treatment(column: Facts) -> str:
@@ -80,7 +71,7 @@ def _treatment(column: Facts) -> str:
         return column["reason"]
     notes = [STEPS[step] for step in column["steps"] if step in STEPS] or ["as they are"]
     if "categories" in column:
-        notes.insert(0, listed(_level(name) for name in column["categories"] if name))
+        notes.insert(0, listed(filter(None, column["categories"])))
         filled = "a category of their own"
     else:
         notes = [f"in {column['unit']}", *notes] if column["unit"] else notes
@@ -96,86 +87,70 @@ def _validation(found: Facts) -> list[str]:
     classifies, trials = found["measure"] == "accuracy", found["trials"]
     title = f"Cross-validation in {found['folds']} folds, ± one standard error"
     chosen = f", the best of {len(trials)} settings" if len(trials) > 1 else ""
-    rows = [[title], [found["measure"], _score(found) + chosen]]
+    rows = [[found["measure"], _score(found) + chosen]]
     if found["nested"]:
         rows.append(["nested", f"{_score(found['nested'])}, without the luck of picking the best"])
     guess = "the largest class" if classifies else "the mean"
     rows.append(["baseline", f"{_number(found['baseline'])}, by always predicting {guess}"])
     if not chosen:
-        return table(rows)
+        return [title, *table(rows)]
     scored = [trial for trial in trials if "score" in trial]
     scored.sort(key=lambda trial: float(f"{trial['score']:.12g}"), reverse=classifies)
     ranked = scored + [trial for trial in trials if "refused" in trial]
     tried = [[_setting(trial["parameters"]), _score(trial)] for trial in ranked]
-    return [*table(rows), "", *table([["Best first"], *_shortened(tried, MOST_TRIALS, "settings")])]
+    return [title, *table(rows), "", "Best first", *_shortened(tried, MOST_TRIALS, "settings")]
 
 
 def _fit(report: Facts) -> list[str]:
     fit, name = report["fit"], MODELS[report["model"]].title
     if "k" in fit:
-        return paragraph(f"{name}: {_setting(fit)}")
+        return [f"{name}: {_setting(fit)}"]
     title, programs = f"{name}: {_setting(report['parameters'])}".strip(": "), fit["programs"]
-    lines = fit["support_lines"]
-    parts = _counts(fit["support_vectors"]), f"on lines {listed(lines, 10)}" if lines else ""
-    support = f"{len(lines):,}: {'; '.join(filter(None, parts))}"
-    rows = [["support vectors", support.removesuffix(": ")]]
+    rows = [["kernel", _setting(first["kernel"])]] if "kernel" in (first := programs[0]) else []
+    lines, by_class = fit["support_lines"], _counts(fit["support_vectors"])
+    where = f"; on lines {listed(lines, 10)}" if lines else ""
+    rows.append(["support vectors", f"{len(lines):,}{by_class and ': '}{by_class}{where}"])
+    worst = {name: max(p["certificate"][name] for p in programs) for name in ("violation", "gap")}
+    proof = ", ".join(f"{name} {value:.0e}" for name, value in worst.items())
+    proof += f" ({listed(sorted({program['solver'] for program in programs}))})"
     if len(programs) > 1:
-        header = ["+1", "-1", "margin M", "support", "errors", "violation", "gap"]
-        pairs = _shortened([_pair(program) for program in programs], MOST_LINES, "programs")
-        rows.append(["solver", listed({program["solver"]: 0 for program in programs})])
-        return [*table([[title], *rows]), "", *table([header, *pairs])]
-    (program,) = programs
-    if "positive" in program:
-        rows += [
-            ["margin M", _margin(program)],
-            ["budget (total slack)", _number(program["budget"])],
-            ["equivalent cost", _number(program["cost"])],
-        ]
-    if "tube" in program:
-        rows.append(["tube", f"± {_number(program['tube'])}"])
+        pairs = [["+1", "-1", "margin M", "support", "errors"]]
+        for each in programs:
+            sides = each["positive"], each["negative"] or "the rest"
+            pairs.append([*sides, _margin(each), each["support_vectors"], each["errors"]])
+        rows.append(["worst certificate", proof])
+        return [title, *table(rows), "", *_shortened(pairs, MOST_LINES + 1, "programs")]
+    if "positive" in first:
+        rows.append(["margin M", _margin(first)])
+        rows.append(["budget (total slack)", _number(first["budget"])])
+        rows.append(["equivalent cost", _number(first["cost"])])
+    if "tube" in first:
+        rows.append(["tube", f"± {_number(first['tube'])}"])
     else:
-        rows.append(["training errors", f"{program['errors']:,}"])
-    proof = ", ".join(f"{name} {value:.0e}" for name, value in program["certificate"].items())
-    rows.append(["certificate", f"{proof} ({program['solver']})"])
-    if "kernel" in program:
-        return table([[title], ["kernel", _setting(program["kernel"])], *rows])
-    if "by_class" in program:
-        return table([[title], *rows, ["coefficients", "for each class, in --json"]])
-    return [*table([[title], *rows]), "", *_coefficients(program)]
+        rows.append(["training errors", f"{first['errors']:,}"])
+    rows.append(["certificate", proof])
+    if "by_class" in first:
+        rows.append(["coefficients", "for each class, in --json"])
+    return [title, *table(rows), *(_coefficients(first) if "intercept" in first else [])]
 
 
 def _margin(program: Facts) -> str:
-    if "margin" not in program:
-        return "lost in rounding"
-    return "infinite (w = 0)" if program["margin"] is None else _number(program["margin"])
-
-
-def _pair(program: Facts) -> list[Any]:
-    sides = program["positive"], program["negative"] or "the rest"
-    proof = (f"{value:.0e}" for value in program["certificate"].values())
-    return [*sides, _margin(program), program["support_vectors"], program["errors"], *proof]
+    margin = program.get("margin", "lost in rounding")
+    return "infinite (w = 0)" if margin is None else _number(margin)
 
 
 def _coefficients(program: Facts) -> list[str]:
     terms = sorted(program["coefficients"], key=lambda term: -float(f"{abs(term['w']):.6g}"))
-    units = {"beta": "β (length 1)", "w": "w (margin at ±1)", "raw": "w in the file's units"}
-    title = "Coefficients, largest first"
+    title, units = "Coefficients, largest first", {"w": "w"}
     if "positive" in program:
         title += f"; a positive one favours {program['positive']}"
-    else:
-        units = {"w": "w", "raw": units["raw"]}
-    noise = ROUNDING * abs(terms[0]["w"])
-    terms.insert(0, program["intercept"])
-    if all(abs(term["raw"] - term["w"]) <= noise for term in terms):
-        del units["raw"]
-
-    def line(term: Facts) -> list[str]:
+        units = {"beta": "β (length 1)", "w": "w (margin at ±1)"}
+    rows = [["", *units.values(), "w in the file's units"]]
+    for term in program["intercept"], *terms:
         category = f" = {term['category'] or '(missing)'}" if "category" in term else ""
-        values = (0 if max(abs(term["w"]), abs(term["raw"])) < noise else term[u] for u in units)
-        return [term.get("column", "(intercept)") + category, *map(_number, values)]
-
-    rows = _shortened([line(t) for t in terms], MOST_LINES, "coefficients")
-    return table([[title], ["", *units.values()], *rows])
+        values = (_number(term[unit]) for unit in (*units, "raw"))
+        rows.append([term.get("column", "(intercept)") + category, *values])
+    return ["", title, *_shortened(rows, MOST_LINES + 1, "coefficients")]
 
 
 def gaps(found: Facts) -> str:
@@ -189,13 +164,13 @@ def gaps(found: Facts) -> str:
 
 
 def written(report: Facts) -> list[str]:
+    """The files that were written."""
     lines = []
     if found := report.get("predictions"):
         text = f"Wrote {counted(found['rows'], 'row')} to {found['file']}, with the predictions in "
         text += f"the column {found['column']!r}.{gaps(found)}"
         if found["escaped"]:
             text += f" An apostrophe keeps {counted(found['escaped'], 'cell')} from being run."
-        lines += paragraph(text)
-    for key, verb in ("plot", "Drew"), ("saved", "Saved the model as"):
-        lines += paragraph(f"{verb} {report[key]}.") if key in report else []
-    return lines
+        lines.append(text)
+    verbs = {"plot": "Drew", "saved": "Saved the model as"}
+    return lines + [f"{verb} {report[key]}." for key, verb in verbs.items() if key in report]

@@ -1,18 +1,26 @@
-"""A file's cells under their header, with the line on which each row starts."""
+"""Read a file of any format into a `Sheet`: its cells under their header, indexed by line."""
 
+import codecs
+import csv
+import io
 import re
 import unicodedata
+from collections import Counter
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
+from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
 from typing import Self
 
+import arff
 import numpy as np
 import pandas as pd
+from pandas.io.common import get_handle
+from sklearn.datasets import load_svmlight_file
 
-from classicml.cli.request import Dialect
+from classicml.cli.request import COMPRESSED, PARQUET, WORKBOOKS, Dialect
 from classicml.cli.terminal import counted, listed
 
 # The separator and the header are sought in this many lines.
@@ -24,6 +32,9 @@ MOST_CELLS = 50_000_000
 LIKE_A_NUMBER = re.compile(r"[('+\-−$€£¥ ]*[.,]?\d[\d.,' ]*(?:[eE][+-]?\d+)?[)$€£¥% -]*")
 # A last mark that must be decimal, as it does not set off a thousand: 0,125 or 1.234,5.
 DECIMAL_MARK = re.compile(r"(?![^\d.,]*[1-9]\d?\d?[.,]\d{3}\D*$)(?:[^.]*\.|[^,]*(,))\d[^.,]*")
+MOST_BYTES = 500_000_000
+# A label and index:value pairs. LIBSVM's files have no ending of their own.
+LIBSVM_LINE = re.compile(rb"^[-+.\deE]+(?:[ \t]+(?:qid|\d+):[-+.\deE]+)+\s*(?:#.*)?$", re.MULTILINE)
 
 
 def tidy(cell: str) -> str:
@@ -38,6 +49,15 @@ def as_text(value: object, decimal: str | None = None) -> str:
     if isinstance(value, float | np.floating | Decimal):
         return "" if value != value else str(value).removesuffix(".0").replace(".", decimal or ".")
     return "" if value is None or value is pd.NA or value is pd.NaT else str(value)
+
+
+def with_decimal_mark(dialect: Dialect, cells: pd.DataFrame) -> Dialect:
+    """Settle the decimal mark, if some of these cells leave no doubt of it."""
+    sample = map(as_text, cells.iloc[:: max(1, cells.size // (10 * SAMPLE))].to_numpy().ravel())
+    found = map(DECIMAL_MARK.fullmatch, filter(LIKE_A_NUMBER.fullmatch, sample))
+    marks = [match[1] or "." for match in found if match]
+    usual = max(".,", key=marks.count) if marks else None
+    return replace(dialect, decimal=dialect.decimal or usual)
 
 
 def require_room(cells: int, what: str, remedy: str) -> None:
@@ -86,12 +106,11 @@ class Sheet:
         rows = {line: cells for line, cells in rows.items() if line > header_line}
         for line, cells in rows.items():
             if len(cells) < named or "".join(cells[width:]).strip():
-                remedy = f"Delete it if it is a note, quote any cell that holds {dialect.sep!r}, "
-                remedy += "or pass the right --sep."
-                if all(len(row) == width + 1 for row in rows.values()):
-                    remedy = f"If rows have names, as in R, save with row.names=FALSE. {remedy}"
-                found = f"has {counted(len(cells), 'cell')}, but line {first} has {width}"
-                raise ValueError(f"{path}, line {line}, {found}. {remedy}")
+                raise ValueError(
+                    f"{path}, line {line}, has {counted(len(cells), 'cell')}, but line {first} has "
+                    f"{width}. Delete it if it is a note, quote any cell with {dialect.sep!r}, or "
+                    "pass the right --sep. From R, save with row.names=FALSE."
+                )
             if dialect.header is None and (cells[0].lstrip("\ufeff"), *cells[1:]) == header:
                 raise ValueError(
                     f"{path}, line {line}, repeats the header on line {first}, as in joined files. "
@@ -100,15 +119,7 @@ class Sheet:
             rows[line] = cells[:width] + ("",) * (width - len(cells))
         names = header if header_line else [f"column {j + 1}" for j in range(width)]
         frame = pd.DataFrame(list(rows.values()), list(rows), list(names), dtype=object)
-        return cls(path, frame, dialect, header_line)
-
-    def with_decimal_mark(self) -> Self:
-        """Settle the decimal mark, if some of the numbers leave no doubt of it."""
-        sample = self.cells.iloc[:: max(1, self.cells.size // (10 * SAMPLE))].to_numpy().ravel()
-        found = map(DECIMAL_MARK.fullmatch, filter(LIKE_A_NUMBER.fullmatch, sample))
-        marks = [match[1] or "." for match in found if match]
-        mark = self.dialect.decimal or (max(".,", key=marks.count) if marks else None)
-        return replace(self, dialect=replace(self.dialect, decimal=mark))
+        return cls(path, frame, with_decimal_mark(dialect, frame), header_line)
 
     @cached_property
     def names(self) -> list[str]:
@@ -147,3 +158,91 @@ class Sheet:
         if self.header_line and (below := self.cells[:HEAD].eq(name).any(axis=1)).any():
             known += f". If line {below.idxmax()} is the header, delete the titles above it"
         raise ValueError(f"{self.path} has no column {name!r}. Its columns are {known}.")
+
+
+def read_sheet(path: Path, dialect: Dialect) -> Sheet:
+    """Read a file in the format that its name gives. Any other name is LIBSVM or delimited text."""
+    ending = Path(path.stem if path.suffix.lower() in COMPRESSED else path).suffix.lower()
+    if ending in PARQUET and not find_spec("pyarrow"):
+        raise ValueError(f'{path} needs the extra ".[parquet]", or `pip install pyarrow`.')
+    read = dict.fromkeys(WORKBOOKS, _workbook) | dict.fromkeys(PARQUET, _parquet) | {".arff": _arff}
+    path.stat()  # A missing file is not a damaged one.
+    try:
+        with get_handle(path, "rb", compression="infer", is_text=False) as opened:
+            content = opened.handle.read(MOST_BYTES + 1)
+        if len(content) > MOST_BYTES:
+            raise ValueError(f"{path} is over the limit of {MOST_BYTES // 10**6} MB. Take a part.")
+        if content.startswith(codecs.BOM_UTF8):
+            dialect = replace(dialect, encoding="utf-8-sig")
+        plain = _libsvm if LIBSVM_LINE.search(content[:100_000]) else _delimited
+        return read.get(ending, plain)(path, io.BytesIO(content), dialect)
+    except UnicodeError:
+        raise ValueError(
+            f"{path} is not {dialect.encoding} text. Pass its --encoding, such as cp1252 or "
+            "utf-16, or give it the ending of its format, such as .xlsx."
+        ) from None
+    except Exception as error:  # Each library has its own errors for a damaged file.
+        if isinstance(error, MemoryError) or str(error).startswith((f"{path} ", f"{path},")):
+            raise
+        raise ValueError(f"{path} cannot be read: {error}") from None
+
+
+def _delimited(path: Path, content: io.BytesIO, dialect: Dialect) -> Sheet:
+    """Read with `csv`, as pandas gives no line numbers and pads a short row without a word."""
+    lines, rows, last = io.TextIOWrapper(content, dialect.encoding), {}, 0
+    if "\0" in "".join(head := list(islice(lines, HEAD))):
+        raise UnicodeError
+    if head and dialect.sep != ":" and LIBSVM_LINE.match(f"0 {head[0]}".encode()):
+        raise ValueError(f"{path} has LIBSVM rows without labels. Start each with one, such as 0.")
+    lines.seek(0)
+    try:
+        sep = dialect.sep or _separator(head)
+        reader = csv.reader(lines, delimiter=sep, skipinitialspace=True, strict=True)
+        for cells in reader:
+            rows[last + 1], last = tuple(cells), reader.line_num
+    except csv.Error as error:
+        raise ValueError(f"{path}, line {last + 1}: {error}. Check its quotation marks.") from None
+    return Sheet.of_rows(path, rows, replace(dialect, sep=sep))
+
+
+def _separator(head: list[str]) -> str:
+    """The mark that splits the most lines alike. Commas lose a tie, as they may be decimal."""
+
+    def lines_alike(sep: str) -> int:
+        widths = map(len, csv.reader(head, delimiter=sep, skipinitialspace=True))
+        return max(Counter(width for width in widths if width > 1).values(), default=0)
+
+    return sep if lines_alike(sep := max("\t;,|", key=lines_alike)) else " "
+
+
+def _workbook(path: Path, content: io.BytesIO, dialect: Dialect) -> Sheet:
+    """Read the named sheet, or else the first that holds more than a title."""
+    sheets = [dialect.sheet] if dialect.sheet else None
+    as_they_are = {"header": None, "dtype": object, "na_filter": False}
+    book = pd.read_excel(content, sheets, engine="calamine", **as_they_are)
+    grids = [grid.loc[:, grid.ne("").any()] for grid in book.values()]
+    grid = max(grids, key=lambda grid: min(grid.shape) > 1)
+    # Numbers that are stored as text may have decimal commas, and the others must then match.
+    dialect = with_decimal_mark(dialect, grid).of_typed_format()
+    rows = grid.map(as_text, decimal=dialect.decimal).itertuples(index=False, name=None)
+    return Sheet.of_rows(path, dict(enumerate(rows, start=1)), dialect)
+
+
+def _parquet(path: Path, content: io.BytesIO, dialect: Dialect) -> Sheet:
+    frame = pd.read_parquet(content)
+    return Sheet.of_frame(path, frame.reset_index(drop=not any(frame.index.names)), dialect)
+
+
+def _arff(path: Path, content: io.BytesIO, dialect: Dialect) -> Sheet:
+    found = arff.load(io.TextIOWrapper(content, dialect.encoding))
+    frame = pd.DataFrame(found["data"], columns=[name for name, _ in found["attributes"]])
+    nominal = {name: "category" for name, kind in found["attributes"] if isinstance(kind, list)}
+    return Sheet.of_frame(path, frame.astype(nominal), dialect)
+
+
+def _libsvm(path: Path, content: io.BytesIO, dialect: Dialect) -> Sheet:
+    X, labels = load_svmlight_file(content, zero_based=True)
+    require_room(X.shape[0] * X.shape[1], f"{path} as a table", "Fit it from Python, sparse.")
+    frame = pd.DataFrame(X.toarray()).iloc[:, X.getnnz(axis=0) > 0]
+    frame.insert(0, "label", labels)
+    return replace(Sheet.of_frame(path, frame, dialect), is_libsvm=True)

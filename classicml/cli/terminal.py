@@ -3,25 +3,20 @@
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from itertools import zip_longest
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
-from rich.cells import cell_len
 from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
 from tqdm import tqdm
 
 from formulations.printing.notation import printable
-
-Item = TypeVar("Item")
 
 # The width of output that goes to a file or a pipe.
 PIPED_WIDTH = 120
 # Seconds between reports of progress to a log, which cannot redraw a bar.
 LOG_INTERVAL = 10
-GUTTER = "  "
-NARROWEST = 12
 
 
 def width() -> int:
@@ -40,50 +35,27 @@ def listed(items: Iterable[object], most: int = 5) -> str:
     return ", ".join(words[:most]) + rest
 
 
-def paragraph(text: str, lead: str = "") -> list[str]:
-    """Wrap the text to the terminal, hanging under its lead."""
-    room, indent = max(20, width() - cell_len(lead)), " " * cell_len(lead)
-    lines = textwrap.wrap(printable(text), room, break_on_hyphens=False, break_long_words=False)
-    return [(indent if k else lead) + line for k, line in enumerate(lines or [""])]
+def table(rows: Sequence[Sequence[object]], even: bool = False) -> list[str]:
+    """Align the cells in columns, which wrap to fit. ``even`` ones share the whole width."""
+    columns = (Column(overflow="fold", ratio=1) for _ in rows[0])
+    grid = Table.grid(*columns, padding=(0, 0, 0, 2), pad_edge=True, expand=even)
+    for row in rows:
+        grid.add_row(*(Text(printable(cell)) for cell in row))
+    lines = Console(width=width(), height=1).render_lines(grid)
+    return ["".join(piece.text for piece in line) for line in lines]
 
 
-def table(rows: Sequence[Sequence[object]], most: int = 200) -> list[str]:
-    """Align the cells in columns of at most this width. A row of one cell is a heading.
-
-    The widest columns wrap until the table fits, so nothing is cut short.
-    """
-    cells = [[printable(cell) for cell in row] for row in rows]
-    columns = zip(*(row for row in cells if len(row) > 1), strict=True)
-    widths = [min(most, max(1, *map(cell_len, column))) for column in columns]
-    while sum(widths) + len(GUTTER) * len(widths) > width() and max(widths) > NARROWEST:
-        widths[widths.index(max(widths))] -= 1
-    lines = []
-    for row in cells:
-        if len(row) == 1:
-            lines += paragraph(row[0])
-            continue
-        for pieces in zip_longest(*map(textwrap.wrap, row, widths), fillvalue=""):
-            pairs = zip(pieces, widths, strict=True)
-            lines.append(
-                "".join(GUTTER + piece + " " * (w - cell_len(piece)) for piece, w in pairs)
-            )
-    return lines
-
-
-def show(lines: Iterable[str]) -> None:
-    print("\n".join(line.rstrip() for line in lines))
+def page(lines: Iterable[str]) -> str:
+    """The lines as one text, each wrapped to the terminal."""
+    wrapper = textwrap.TextWrapper(width(), break_on_hyphens=False, break_long_words=False)
+    return "\n".join(wrapper.fill(printable(line)) for line in lines)
 
 
 def complain(message: object) -> None:
     print(f"Error: {printable(' '.join(str(message).split()))}", file=sys.stderr)
 
 
-def busy(title: str) -> AbstractContextManager[object]:
-    """Show a spinner on standard error, if that is a terminal."""
-    return Console(stderr=True).status(title) if sys.stderr.isatty() else nullcontext()
-
-
-def tracked(title: str, items: Iterable[Item], total: int) -> Iterable[Item]:
-    """Go through the items, and show the progress on standard error."""
+def bar(title: str) -> Callable[..., tqdm]:
+    """A progress bar on standard error."""
     pause = 0.1 if sys.stderr.isatty() else LOG_INTERVAL
-    return tqdm(items, title, total, leave=False, delay=pause, mininterval=pause)
+    return partial(tqdm, desc=title, leave=False, delay=pause, mininterval=pause)

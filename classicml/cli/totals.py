@@ -1,47 +1,56 @@
 """Find the rows of a training file that sum up others, and so are no observations."""
 
 import re
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from classicml.cli.cells import Cells
-from classicml.cli.sheet import Sheet
 from formulations.core.inputs import LARGEST_VALUE
 
-TOTAL = re.compile(r"\s*((grand |sub)?totals?|sum|mean|average|summe|gesamt)[:\s]*", re.IGNORECASE)
+# A label, perhaps with the name of a group of rows before or after it.
+TOTAL = re.compile(r"(?:grand )?totals?|sub-?totals?\b.*|.+ sub-?total|(.+) total|total:? (.+)")
+# Average is a common category too, so these are labels only at the end of a file.
+SUMMARIES = ("sum", "mean", "average", "summe", "gesamt")
 # A likely sum has this many terms, as 1, 2, 3 is common, and is this close, as terms are rounded.
 LIKELY = 3, 1e-3
 # A sum of this many terms that is this close is no coincidence, if it stands in two columns.
 CERTAIN = 10, 1e-9
 
 
-def total_lines(sheet: Sheet, target: int) -> list[int]:
-    """The lines that a label or their sums show to be totals. A doubtful one is refused."""
-    observed = sheet.cells[sheet.cells.iloc[:, target].pipe(lambda y: y.notna() & y.ne(""))]
-    labelled = _labelled(observed)
-    sheet = replace(sheet, cells=sheet.cells.drop(labelled))
-    numbers, likely, certain, categories = np.zeros((4, len(lines := sheet.cells.index)), int)
-    for cells in (Cells(sheet, position) for position in range(len(sheet.names))):
-        recurs = np.bincount(cells.codes)[cells.codes] > 1
-        is_filled = cells.column.ne("").to_numpy(bool, na_value=False)
+def total_lines(columns: list[Cells], target: Cells, kinds: dict[int, str]) -> list[int]:
+    """The lines at either end that are surely totals. Any other sign of a total is refused."""
+    lines, observed, labels = target.column.index, _is_filled(target), [*map(_labels, columns)]
+    is_last = observed & np.any([lone for lone, _ in labels], axis=0)
+    # Such labels count only in an unbroken run at the end, apart from rows without a target.
+    is_last &= np.logical_and.accumulate((is_last | ~observed)[::-1])[::-1]
+    numbers, likely, certain, categories = np.zeros((4, len(lines)), int)
+    for cells in columns:
         if not cells.are_numbers():
-            categories += is_filled & recurs & (len(cells.sample) > 1)
+            categories += _is_filled(cells) & cells.recurs & (len(cells.sample) > 1)
             continue
-        x = cells.readable(cells.unit())[cells.codes]
-        x[~(abs(x) <= LARGEST_VALUE)] = 0
-        numbers += is_filled
-        likely += _is_sum(x, *LIKELY) & ~recurs
-        certain += _is_sum(x, *CERTAIN) & (2 * abs(x) >= _others(abs(x)))  # Signs cancel by chance.
-    rest = observed.index.drop(labelled)
-    is_likely = lines.isin([*rest[:1], *rest[-1:]]) & ((2 * likely > numbers) | (certain == 1))
-    if (doubtful := lines[is_likely & (certain < 2) & (categories == 0)]).size:
+        x = cells.readable(cells.unit)[cells.codes]
+        numbers += ~np.isnan(x)
+        x[is_last | ~(abs(x) <= LARGEST_VALUE)] = 0
+        is_large = 2 * abs(x) >= _others(abs(x))  # Signs cancel by chance.
+        likely += _is_sum(x, *LIKELY) & (is_large | ~cells.recurs)
+        certain += _is_sum(x, *CERTAIN) & is_large
+    rest = lines[observed & ~is_last]
+    is_end = lines.isin([*rest[:1], *rest[-1:]])
+    is_kept = observed & ~is_last & ~(is_end & (certain >= 2))
+    is_likely = (categories == 0) & ((2 * likely > numbers) | (is_end & (certain == 1)))
+    labelled = [found for j, (_, found) in enumerate(labels) if kinds.get(j) != "categorical"]
+    if (doubtful := lines[is_kept & np.any([is_likely, certain >= 2, *labelled], axis=0)]).size:
         raise ValueError(
-            f"{sheet.path}, line {doubtful[0]}, seems to hold the totals of the other rows. "
-            "Delete it, or if it is an observation, move it between two others."
+            f"{target.sheet.path}, line {doubtful[0]}, seems to hold the totals of other rows. "
+            "Delete all such rows. To keep an observation, move it, or if Total is its category, "
+            "name that column with --categorical."
         )
-    return sorted(labelled + lines[certain >= 2].tolist())
+    return lines[observed & ~is_kept].tolist()
+
+
+def _is_filled(cells: Cells) -> np.ndarray:
+    return (pd.notna(cells.distinct) & (cells.distinct != ""))[cells.codes]
 
 
 def _others(x: np.ndarray) -> np.ndarray:
@@ -53,10 +62,16 @@ def _is_sum(x: np.ndarray, terms: int, error: float) -> np.ndarray:
     return (_others(x != 0) >= terms) & (abs(x - _others(x)) < error * abs(x))
 
 
-def _labelled(cells: pd.DataFrame) -> list[int]:
-    """The last lines, while each has a label such as Total that is alone in its column."""
-    for count, row in enumerate(cells[::-1].itertuples(index=False, name=None)):
-        labels = [j for j, cell in enumerate(row) if TOTAL.fullmatch(str(cell))]
-        if not any(cells.iloc[:, j].eq(row[j]).sum() == 1 for j in labels):
-            return cells.index[len(cells) - count :].tolist()
-    return []
+def _labels(cells: Cells) -> tuple[np.ndarray, np.ndarray]:
+    """The rows with a label that occurs once, such as Mean, and all those labelled as totals.
+
+    North Total is a label beside North. One on half of the rows, or on two in a row, is a category.
+    """
+    unread = np.flatnonzero(np.isnan(cells.plain))
+    words = {code: str(cells.distinct[code]).strip(" :").lower() for code in unread}
+    groups = {"", *words.values()}
+    matches = {code: match for code in words if (match := TOTAL.fullmatch(words[code]))}
+    found = np.isin(cells.codes, [k for k, m in matches.items() if (m[1] or m[2] or "") in groups])
+    is_category = 2 * found.sum() >= len(found) or found[1:][np.diff(cells.codes) == 0].any()
+    is_summary = np.isin(cells.codes, [code for code in words if words[code] in SUMMARIES])
+    return (found | is_summary) & ~cells.recurs, found & (not is_category)

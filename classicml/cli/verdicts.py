@@ -2,12 +2,9 @@
 
 import pandas as pd
 
-from classicml.cli import terminal
-from classicml.cli.terminal import counted
+from classicml.cli.terminal import counted, table
 
 OUTCOME = ["case", "source", "quantity", "published", "computed", "verdict", "note"]
-# Longer lists of numbers wrap, so that the usual short values stay close together.
-WIDEST_CELL = 30
 
 
 def layout(checks: pd.DataFrame) -> list[str]:
@@ -23,16 +20,11 @@ def layout(checks: pd.DataFrame) -> list[str]:
             verdict += f" ({', '.join(solvers)})"
         rows.setdefault(f"{case}: {source}", []).append([quantity, published, computed, verdict])
 
-    cells = [["quantity", "published", "computed", "verdict"]]
+    lines = table([["quantity", "published", "computed", "verdict"]], even=True)
     for title, block in rows.items():
-        cells += [[title], *block]
-    lines = [*terminal.table(cells, WIDEST_CELL), ""]
-    for number, note in enumerate(notes, start=1):
-        lines += terminal.paragraph(note, lead=f"[{number}] ")
+        lines += [title, *table(block, even=True)]
+    lines += ["", *(f"[{number}] {note}" for number, note in enumerate(notes, start=1))]
     verdicts = ", ".join(f"{n} {name}" for name, n in checks["verdict"].value_counts().items())
     solvers = ", ".join(name for name in checks["solver"].unique() if name)
-    count = (
-        f"{checks['passed'].sum()} of {counted(len(checks), 'check')} passed ({verdicts}) in "
-        f"{counted(checks['case'].nunique(), 'case')}, on {solvers}."
-    )
-    return [*lines, *[""] * bool(notes), *terminal.paragraph(count)]
+    count = f"{checks['passed'].sum()} of {counted(len(checks), 'check')} passed"
+    return [*lines, *[""] * bool(notes), f"{count} ({verdicts}), on {solvers}."]

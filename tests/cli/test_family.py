@@ -13,7 +13,7 @@ from sklearn.svm import SVR, NuSVC, NuSVR
 
 import classicml as cm
 import formulations as fm
-from classicml.cli.parameters import PROGRAMS
+from classicml.cli.equations import PROGRAMS
 from classicml.estimators.fitted import Solutions
 from tests.estimators.support import blobs, wave
 
@@ -94,9 +94,9 @@ def test_a_joint_program_reports_each_class(shell):
         ("svr --target income --nu 0.5 --tube 1", "--nu or --tube"),
         ("svr --target income --budget 1", "belongs to svc, svm"),
         ("svm --target plan --nu 0.5 --cost 1", "--nu or --cost"),
-        ("svm --target plan --nu 1.5", "up to 1"),
+        ("svm --target plan --nu 1.5", "at most 1"),
         ("svm --target plan --nu 0.99", "ν"),
-        ("svm --target job --nu 0.5 --multiclass joint", "with a --cost"),
+        ("svm --target job --nu 0.5 --multiclass joint", "takes a cost"),
         ("svm --target job --multiclass joint --plot a.png", "two numeric columns"),
     ],
 )

@@ -10,11 +10,10 @@ import pandas as pd
 import pytest
 from sklearn.datasets import dump_svmlight_file
 
-from classicml.cli import formats
-from classicml.cli.parameters import MODELS
+from classicml.cli import sheet
+from classicml.cli.prepared import Recipe
 from classicml.cli.problem import read_problem
-from classicml.cli.recipe import Recipe
-from classicml.cli.request import Dialect, Method
+from classicml.cli.request import MODELS, Dialect, Method
 from tests.cli.test_reading import kinds, weights
 
 
@@ -111,9 +110,9 @@ def test_limits_and_extras_are_named(shell, people, monkeypatch):
     Path("wide").write_text("1 1:1\n-1 90000000:1\n")
     assert "the limit is 50,000,000" in shell.refusal("fit svc wide")
     assert "CSV" in shell.refusal("fit svc people.csv --predict people.csv --output a.xlsx")
-    monkeypatch.setattr(formats, "find_spec", lambda name: None)
+    monkeypatch.setattr(sheet, "find_spec", lambda name: None)
     assert "[parquet]" in shell.refusal("fit svc a.parquet --target plan")
-    monkeypatch.setattr(formats, "MOST_BYTES", 10**6)
+    monkeypatch.setattr(sheet, "MOST_BYTES", 10**6)
     Path("a.csv.gz").write_bytes(gzip.compress(b"1,2\n" * 10**6))
     assert "limit of 1 MB" in shell.refusal("fit svc a.csv.gz --target plan")
 
@@ -127,7 +126,7 @@ def test_a_recipe_survives_json_and_prepares_a_new_file(tmp_path):
         Method(MODELS["svc"], "y", [], {}, True, 0, None, 0),
         Dialect(missing=["none"]),
     )
-    problem = read_problem(formats.read_sheet(old, dialect), dialect, method)
+    problem = read_problem(sheet.read_sheet(old, dialect), dialect, method)
     recipe = problem.pipeline()["prepare"].fit(problem.X).recipe_
     loaded = Recipe.from_json(json.loads(json.dumps(asdict(recipe), allow_nan=False)))
     assert loaded == recipe

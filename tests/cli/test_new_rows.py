@@ -87,6 +87,11 @@ def test_libsvm_indices_must_agree(shell):
     for old, new in "01", "10":
         shell.text(f"fit svc from{old} --folds 0 --save m --force")
         assert f"indices from {new}, but" in shell.refusal(PREDICT.format(f"from{new}"))
+    Path("short").write_text("0 1:1\n")  # From 1 this is the first column, and from 0 the second.
+    Path("marked").write_text("0 0:0 1:1\n")
+    line = "fit svc from0 --folds 0 --output out.csv --predict"
+    assert "0:0" in shell.refusal(f"{line} short")
+    assert shell.report(f"{line} marked")["predictions"]["rows"] == 1
     Path("wider").write_text("0 2:1 7:1\n")
     assert "are ignored: 7." in " ".join(shell.text(PREDICT.format("wider")).split())
     Path("bare").write_text("1:1 2:1\n2:1\n")

@@ -175,16 +175,13 @@ def test_measurements_are_no_identifiers_and_free_text_is_named(shell, people):
     assert "text is not used" in review["reason"]
 
 
-def test_one_run_names_the_fault_of_each_column(shell, people):
+def test_each_run_names_the_next_column_s_fault(shell, people):
     people = people.astype(object)
     people.loc[0], people.loc[1, "age"] = ["old", "5%", "COOK", "Gold"], "-"
     write(saved(people))
-    status, _, error = shell.run(FIT)
-    age, income, job = error.splitlines()
-    assert status == 1
-    assert "'old' is not a plain number (nor '-')" in age
-    assert "'5%'" in income
-    assert "'COOK' looks like 'cook'" in job
+    assert "'old' is not a plain number (nor '-')" in shell.refusal(FIT)
+    assert "'5%'" in shell.refusal(f"{FIT} --ignore age")
+    assert "'COOK' looks like 'cook'" in shell.refusal(f"{FIT} --ignore age --ignore income")
 
 
 def test_an_odd_cell_far_down_is_found(shell, people):

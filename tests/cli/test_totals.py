@@ -29,7 +29,7 @@ def test_sums_are_known_under_any_label(label, shell):
     write(f"{label},{SUMS}", *LONG)
     assert outcome(shell) == (12, [2])
     write(*LONG, f"{label},{SUMS}", "N,12,99")
-    assert outcome(shell) == (13, [14])
+    assert "line 14" in shell.refusal(FIT)
 
 
 def test_a_note_does_not_hide_a_label(shell):
@@ -60,12 +60,26 @@ def test_a_doubtful_row_is_refused(rows, line, shell):
         [*TINY, "N,105,1000"],
         [*TINY, "E,105,380"],
         [*TINY[:3], "E,105,1000", TINY[3]],
+        [*TINY, "Average,1,2", "Total Recall,3,5", *TINY],
+        [*TINY, "Subtotal,1,2", "Subtotal,3,5", *TINY],
         [f"N,{x},{2 * x}" for x in np.random.default_rng(0).integers(-3, 4, 500)],
     ],
 )
 def test_a_coincidence_is_kept(rows, shell):
     write(*rows)
     assert outcome(shell) == (len(rows), [])
+
+
+@pytest.mark.parametrize("label", ["Subtotal", "SUB-TOTAL Q1:", "Total", "N Total", "Total N", ""])
+def test_a_subtotal_between_the_rows_is_refused(label, shell):
+    write(*TINY, f"{label},105,1000", *TINY[:3], f"{label},60,600", "Grand Total,165,1600")
+    assert "line 6, seems to hold the totals" in shell.refusal(FIT)
+
+
+def test_a_label_needs_no_sums_unless_its_column_is_named_as_categories(shell):
+    write(*TINY, "Subtotal,26,250", *TINY)
+    assert "line 6" in shell.refusal(FIT)
+    assert shell.report(f"{FIT} --categorical town")["data"]["rows"] == 9
 
 
 def test_every_new_row_is_predicted(shell):

@@ -1,49 +1,15 @@
-"""The contents of the files that ``classicml fit`` writes: predictions and a picture."""
+"""The picture that ``classicml fit --plot`` draws."""
 
 import io
-import re
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
 import classicml as cm
 from classicml.cli.problem import Problem
-from classicml.cli.recipe import Recipe
-from classicml.cli.report import Facts
-from classicml.cli.sheet import LIKE_A_NUMBER, Sheet, as_text
 from classicml.cli.tuning import best
 from classicml.tuning.search import Trial
-
-# What a spreadsheet would evaluate, unless an apostrophe goes before it.
-FORMULA = re.compile(rf"(?!{LIKE_A_NUMBER.pattern}\Z)\s*[=+\-@]+[^=+\-@]")
-# Enough digits for any measurement, and few enough to hide the rounding of a mean.
-DIGITS = 12
-
-
-def predictions(
-    sheet: Sheet, X: pd.DataFrame, recipe: Recipe, y: np.ndarray, path: Path
-) -> tuple[bytes, Facts]:
-    """The new rows as they were written, with one more column, and facts about their features X.
-
-    An empty column with the target's name is filled. One that holds values is kept.
-    """
-    dialect, (target,) = sheet.dialect, recipe.of_kind("target")
-    name, table = target.name, sheet.cells.astype(object).map(as_text, decimal=dialect.decimal)
-    while (position := sheet.find(name)) is not None and "".join(table.iloc[:, position]).strip():
-        name += "_predicted"
-    if target.levels:
-        answers = [target.levels[code] for code in y]
-    else:
-        answers = [as_text(float(f"{value:.{DIGITS}g}"), dialect.decimal) for value in y]
-    table[name if position is None else table.columns[position]] = answers
-    grid = pd.DataFrame(np.vstack([table.columns, table])[sheet.header_line == 0 :], dtype=object)
-    safe = grid.map(lambda cell: f"'{cell}" if FORMULA.match(cell) else cell)
-    text = safe.to_csv(sep=dialect.sep, header=False, index=False, lineterminator="\n")
-    about = {"file": str(path), "rows": len(y), "column": name} | recipe.gaps(sheet, X)
-    return text.encode(dialect.encoding), about | {"escaped": int(safe.ne(grid).sum().sum())}
 
 
 def _is_plane(problem: Problem) -> bool:
@@ -54,7 +20,7 @@ def require_drawable(problem: Problem) -> None:
     """Refuse, before the work of fitting, a picture that could not be drawn."""
     if "joint" in problem.method.options.get("multiclass", ()) and not _is_plane(problem):
         raise ValueError("With --multiclass joint, --plot needs exactly two numeric columns.")
-    if _is_plane(problem) or not problem.method.model.has_neighbours:
+    if _is_plane(problem) or problem.method.model.name != "knn":
         cm.plot.style.require_few(len(problem.classes), "classes")
     elif not problem.method.folds:
         raise ValueError("Without two numeric columns, --plot draws scores, which need folds.")
@@ -65,8 +31,8 @@ def picture(problem: Problem, model: Pipeline, trials: list[Trial], suffix: str)
     from matplotlib.figure import Figure  # Only --plot waits for this import.
 
     figure = Figure(figsize=(8, 5), layout="constrained")
-    ax, knn = figure.add_subplot(), problem.method.model.has_neighbours
-    y = pd.Series(problem.y, name=problem.recipe.of_kind("target")[0].name)
+    ax, knn = figure.add_subplot(), problem.method.model.name == "knn"
+    y = pd.Series(problem.y, name=problem.recipe.target.name)
     if not (knn or problem.classes) and problem.recipe.of_kind("numeric"):
         cm.plot.tube(model, problem.X, y, ax=ax)
     elif not (knn or problem.classes):  # A lone categorical column is no axis.
