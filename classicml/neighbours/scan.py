@@ -12,6 +12,8 @@ from formulations.core.inputs import Array, Matrix
 MOST_PAIRS = 2**20
 # Pairs that are measured before the radii and the waste are looked at again.
 PAIRS_AT_ONCE = 2**17
+# The radii shrink once this share of the neighbours may have been displaced by nearer points.
+DISPLACED_SHARE = 0.25
 # Scores that are ruled out together, by their minimum.
 FOLDS = 8
 # A tile of fewer points is not worth folding.
@@ -31,8 +33,8 @@ class TooCoarse(Exception):
 def scan(screen: Screen, tiles: Tiles, queries: Matrix, k: int) -> Pairs:
     """Find each query's k nearest points, and those tied with the k-th, among a few others.
 
-    A query's radius is its k-th least exact distance so far, so it never falls below the true
-    one, and neither the route nor the screen passes over a point within it.
+    A query's radius is the k-th least of some of its exact distances, so it never falls below the
+    true one, and neither the route nor the screen passes over a point within it.
     """
     if queries.shape[0] > 1 and not screen.has_room_for(queries):
         raise Crowded
@@ -44,7 +46,9 @@ def scan(screen: Screen, tiles: Tiles, queries: Matrix, k: int) -> Pairs:
     best = [scores.reached_by(k) for scores in first]
     for visit, scores, promising in zip(route.first, first, best, strict=True):
         found.queue(visit, scores.at_most(promising))
-    ceiling = scorer.ceiling(found.shrink())
+    found.measure()
+    found.shrink()
+    ceiling = scorer.ceiling(found.radius)
 
     pairs_left, visits = route.rest(found.radius)
     found.tolerable_waste = screen.tolerable_waste * (pairs_left + sum(s.size for s in first))
@@ -55,8 +59,9 @@ def scan(screen: Screen, tiles: Tiles, queries: Matrix, k: int) -> Pairs:
 
     for visit in visits:
         # Survivors wait until there are enough to be worth a round of measuring.
-        if found.queued >= found.kept:
-            ceiling = scorer.ceiling(found.shrink())
+        if found.queued >= found.wanted:
+            found.measure()
+            ceiling = scorer.ceiling(found.radius)
         found.queue(visit, _Scores(scorer.scores(*visit)).at_most(ceiling[visit.who]))
     found.measure()
     return found.pairs
@@ -113,11 +118,13 @@ class _Found:
 
     def __init__(self, screen: Screen, queries: Matrix, k: int) -> None:
         self.points, self.metric, self.queries, self.k = screen.points, screen.metric, queries, k
-        self.radius = np.full(queries.shape[0], np.inf)
+        self.kth = np.full(queries.shape[0], np.inf)  # The k-th distance, as of the last shrinking.
+        self.radius = self.kth.copy()
+        self.wanted = k * len(self.kth)
         self.pairs = Pairs(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0))
         self.waiting: list[tuple[Array, Array]] = []
         self.queued = 0
-        self.kept = 0  # Pairs within the radii when those last shrank.
+        self.nearer = 0  # Pairs nearer than their query's k-th, found since the last shrinking.
         self.tolerable_waste = np.inf
 
     def queue(self, visit: Visit, places: Array) -> None:
@@ -138,20 +145,19 @@ class _Found:
             new = Pairs(query, point, self.metric.paired(self.points, point, self.queries, query))
             new = new.within(self.radius)
             self.tolerable_waste -= len(query) - len(new.query)
-            if self.tolerable_waste < -self.k * len(self.radius):
+            if self.tolerable_waste < -self.wanted:
                 raise TooCoarse
             self.pairs = Pairs(*map(np.concatenate, zip(self.pairs, new, strict=True)))
-            if len(self.pairs.query) > max(PAIRS_AT_ONCE, 2 * self.kept):
+            self.nearer += int(np.count_nonzero(new.distance < self.kth[new.query]))
+            if self.nearer > DISPLACED_SHARE * self.wanted:
                 self.shrink()
+            if len(self.pairs.query) > MOST_PAIRS and len(self.radius) > 1:
+                raise Crowded
 
-    def shrink(self) -> Array:
-        """Measure what waits, and give the new radii: each query's k-th distance, and its ties."""
-        self.measure()
-        for who, _, distances in self.pairs.by_query(len(self.radius), self.k):
-            kth = np.sort(distances, axis=1)[:, self.k - 1]
-            self.radius[who] = kth + self.metric.tie_gap(kth)
-        self.pairs = self.pairs.within(self.radius)
-        self.kept = len(self.pairs.query)
-        if 2 * self.kept > MOST_PAIRS and len(self.radius) > 1:
-            raise Crowded
-        return self.radius
+    def shrink(self) -> None:
+        """Set each radius to the query's k-th distance and its ties, and drop the pairs beyond."""
+        if self.nearer:
+            for who, _, distances in self.pairs.by_query(len(self.kth), self.k):
+                self.kth[who] = np.sort(distances, axis=1)[:, self.k - 1]
+            self.radius[:] = self.kth + self.metric.tie_gap(self.kth)
+            self.pairs, self.nearer = self.pairs.within(self.radius), 0
