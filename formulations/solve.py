@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import cvxpy as cp
 
+from formulations.certificate.results import Certificate
 from formulations.core.constants import constants
 from formulations.core.limits import Job, OutOfTime
 from formulations.core.rows import Statement
@@ -49,11 +50,7 @@ def solved(program: S, job: Job) -> Solution[S]:
     with single_threaded_blas():
         quantities = reading.quantities()
         size = 0.0 if forms.scaling else forms.problem.size(proposal.values)
-    # Only the derivation knows which terms of a dual came from the intercept, so ask its primal.
-    is_unclear = not reading.is_balance_alone or certificate.distance is None
-    if program.data.y.ndim > 1:  # So too for what a linear term adds to several intercepts.
-        is_unclear |= any(row.edited for row in [program.rows[0], *program.penalty_rows])
-    if isinstance(program.model, DerivedDual) and (is_unclear or program.model.is_offset):
+    if _needs_primal(forms, reading, certificate):
         with suppress(NotApplicable):
             primal = solved(other_side(program), replace(job, memory={}))
             quantities, its = primal._quantities, primal.certificate
@@ -66,3 +63,21 @@ def solved(program: S, job: Job) -> Solution[S]:
         duals[scaling.norm.name] = point.values[scaling.M] / (scaling.degree * scaling.level)
     kept = point, quantities, duals, parameters, tuple(job.trace), size, x, z
     return Solution(program, certificate, proposal.method, *kept)
+
+
+def _needs_primal(forms: Forms, reading: Reading, certificate: Certificate) -> bool:
+    """Whether a derived dual must be read from its primal, as its own rows could mislead.
+
+    Only the derivation knows which of the terms that act along Σc came from the intercept.
+    """
+    program, model = forms.stated, forms.stated.model
+    if not isinstance(model, DerivedDual):
+        return False
+    if model.is_offset or certificate.distance is None or not reading.is_balance_alone:
+        return True
+    assert forms.crossing is not None
+    names = forms.compiled.owners_of(forms.crossing.balances)
+    balances = (row.item for row in program.rows if row.name in names)
+    is_edited = any(row.edited for row in [program.rows[0], *program.penalty_rows])
+    is_foreign = not set(map(id, model.unrelated)).isdisjoint(map(id, balances))
+    return is_foreign or (is_edited and program.data.y.ndim > 1)

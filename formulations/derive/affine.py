@@ -16,7 +16,7 @@ import scipy.sparse as sp
 from formulations.core import cvxpy_api as api
 from formulations.core.inputs import Array, Matrix, dense
 from formulations.core.trees import numbers
-from formulations.derive.standard import Block, snapped, sparse
+from formulations.derive.standard import ROUNDING, Block, snapped, sparse
 
 # A sum of coefficients below this share of its terms has cancelled, as centred weights do.
 CANCELLED = 1e-14
@@ -58,7 +58,10 @@ class Affine:
         for key in self.blocks.keys() & other.blocks.keys():
             both = Block(*map(np.concatenate, zip(self.blocks[key], blocks[key], strict=True)))
             blocks[key] = _block(_matrix(both, self.size).tocsr())
-        return Affine(self.constant + other.constant, blocks)
+        constant = self.constant + other.constant
+        if self.constant.any() and other.constant.any():  # What is left of c - c is no level.
+            constant = snapped(constant, ROUNDING * np.abs(self.constant))
+        return Affine(constant, blocks)
 
     def __mul__(self, factors: Array | float) -> Affine:
         blocks = {

@@ -239,7 +239,7 @@ class CompiledDual(Compiled):
             super().add_form(inside, matrix)
 
     def _add_own_form(self, inside: Affine, matrix: Matrix) -> bool:
-        """Add a quadratic form that was given in numbers, if it holds the program's own."""
+        """Add a quadratic form in numbers, if it holds the program's own or (Σa)²."""
         if self.outputs > 1 or self.program.data.n**2 > MAX_ENTRIES or inside.constant.any():
             return False
         a = self.value(self.model.coefficients)
@@ -248,10 +248,13 @@ class CompiledDual(Compiled):
             return False
         B, C = (part.matrix(self.width).tocsc()[:, columns] for part in (inside, a))
         split = as_own_form(B, matrix, C, Gram([self.model.X]).value)
-        if split is None or (g := self._tied([self.model.X], a)) is None:
+        if split is None:
             return False
         own, balance, diagonal = split
-        Lowering.add_squares(self, g, np.full(g.size, own))
+        if own:
+            if (g := self._tied([self.model.X], a)) is None:
+                return False
+            Lowering.add_squares(self, g, np.full(g.size, own))
         if balance:
             Lowering.add_squares(self, a.total(), np.array([balance]))
         if diagonal.any():

@@ -92,17 +92,23 @@ class Hinges:
         # Slack rests at a bound, or at zero if only its size has a price.
         hinge, column, push = hinge[own], column[own], push[own]
         resting = np.where(push < 0, lower.value[column], upper.value[column])
-        valid = np.ones(count, bool)
+        valid, is_idle = np.ones(count, bool), np.zeros(len(column), bool)
+        if (is_costless := problem.c[column] == 0).any():
+            # One that is only bounded goes to the end that helps most, and is part of the level.
+            other_end = np.where(push < 0, upper.value[column], lower.value[column])
+            is_idle = is_costless & np.isfinite(other_end) & _is_only_bounded(problem)[column]
+            resting = np.where(is_idle, other_end, resting)
         if (unbounded := np.isinf(resting)).any():
             is_sized = _is_least_at_zero(problem, hinge_of < 0)[column]
             # A variable that costs something, and only makes its one row harder, stays at zero.
-            is_idle = (push > 0) & (problem.c[column] > 0) & (lower.value[column] == 0)
-            is_idle &= unbounded & (problem.column_counts[column] == 2)
+            is_useless = (push > 0) & (problem.c[column] > 0) & (lower.value[column] == 0)
+            is_idle |= is_useless & unbounded & (problem.column_counts[column] == 2)
             valid[hinge[unbounded & ~is_sized & ~is_idle]], resting[unbounded] = False, 0
-            hinge, column, push, resting = (v[~is_idle] for v in (hinge, column, push, resting))
         rest = np.zeros(len(problem.c))
         rest[column] = resting
         level = np.bincount(hinge, push * resting, count) - problem.b[row] / scale
+        if is_idle.any():
+            hinge, column, push = (part[~is_idle] for part in (hinge, column, push))
         slack, stretch = np.full(count, -1), np.zeros(count)
         slack[hinge] = column
         if (slack[hinge] != column).any():  # Of several, the cheapest comes last, and stays.
@@ -161,6 +167,12 @@ class Hinges:
     def usage(self, rows: Array) -> Array:
         """How much of each of these rows a unit of each hinge's slack takes up."""
         return self.problem.lines(rows)[:, self.slack] * self.stretch
+
+
+def _is_only_bounded(problem: Standard) -> Array:
+    """Marks the variables that have no square, and are in one row beside their bounds."""
+    beside = np.bincount(problem.A.col, problem.row_counts[problem.A.row] > 1, len(problem.c))
+    return (beside == 1) & (np.bincount(problem.P.row, minlength=len(problem.c)) == 0)
 
 
 def _is_least_at_zero(problem: Standard, others: Array) -> Array:

@@ -20,25 +20,30 @@ def has_moved_columns(matrix: Matrix, X: Matrix) -> bool:
 def as_own_form(
     B: Matrix, matrix: Matrix, C: Matrix, K: Array
 ) -> tuple[float, float, Array] | None:
-    """Write (Bx)ᵀ·matrix·(Bx) as κ aᵀKa + τ (Σa)² + Σ dⱼxⱼ², where a = Cx. Gives κ > 0, τ and d."""
+    """Write (Bx)ᵀ·matrix·(Bx) as κ aᵀKa + τ (Σa)² + Σ dⱼxⱼ², where a = Cx.
+
+    Gives κ, τ and d, unless κ and τ are both zero.
+    """
     H = dense(B.T @ (B.T @ matrix).T)
     total = C.sum(axis=0)
     own, balance = C.T @ (C.T @ K).T, np.outer(total, total)
     rounding = SAME * np.abs(H).max()
     everywhere, off_diagonal = np.ones(H.shape, bool), ~np.eye(len(H), dtype=bool)
-    for parts, entries in (
-        ([own], everywhere),
-        ([own], off_diagonal),
-        ([own, balance], off_diagonal),
+    parts = np.array([own, balance])
+    for used, entries in (
+        ([0], everywhere),
+        ([0], off_diagonal),
+        ([1], off_diagonal),
+        ([0, 1], off_diagonal),
     ):
-        design = np.column_stack([part[entries] for part in parts])
+        design, weights = parts[used][:, entries].T, np.zeros(2)
         sizes = np.abs(design).max(axis=0) + np.finfo(float).tiny
-        weights = np.linalg.lstsq(design / sizes, H[entries])[0] / sizes
+        weights[used] = np.linalg.lstsq(design / sizes, H[entries])[0] / sizes
         rest = H - np.tensordot(weights, parts, 1)
-        holds_own = weights[0] * np.abs(own).max() > rounding / np.sqrt(SAME)
-        if holds_own and np.abs(rest[entries]).max() <= rounding:
+        holds_first = weights[used[0]] * np.abs(parts[used[0]]).max() > rounding / np.sqrt(SAME)
+        if holds_first and np.abs(rest[entries]).max() <= rounding:
             diagonal = np.where(np.abs(rest.diagonal()) > rounding, rest.diagonal(), 0)
-            along = weights[1] if len(parts) > 1 and abs(weights[1]) > rounding else 0.0
+            along = weights[1] if abs(weights[1]) > rounding else 0.0
             if along >= 0 and (diagonal >= 0).all():
                 return float(weights[0]), float(along), diagonal
     return None

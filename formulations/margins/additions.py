@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.sparse.linalg import lsqr
 
 from formulations.core.inputs import Array
 from formulations.derive.forms import Forms
-from formulations.derive.hinges import multiple_of
 from formulations.derive.standard import ROUNDING, Standard
 from formulations.margins.owners import NOBODY, common_columns, row_owners
 
@@ -26,9 +26,10 @@ def is_plain(forms: Forms) -> bool:
 
 
 class Additions:
-    """Shared variables can act on the observations' own rows as a constant added to f would.
+    """Shared variables in the observations' own rows, which may act as a margin does, or as f does.
 
-    In a primal they then stand in for the intercept. In the primal of a dual they are part of it.
+    A margin makes the rows harder or easier, whichever side they hold f from. A variable that acts
+    as f does is part of the function that was fitted.
 
     Parameters
     ----------
@@ -49,16 +50,17 @@ class Additions:
     """
 
     def __init__(self, problem: Standard, n: int, x: Array, size: float) -> None:
-        self.problem, self.x, self._noise = problem, x, SAME_LEVEL * size + ROUNDING
+        self.problem, self.n, self.x, self._noise = problem, n, x, SAME_LEVEL * size + ROUNDING
         A, self._owners = problem.A, row_owners(problem, n)
         is_undeclared = np.arange(len(x)) >= problem.scores
         is_undeclared[problem.intercept] = is_undeclared[problem.slope] = False
         common = common_columns(problem, self._owners)
         self.common = common[is_undeclared[common]]
+        self.holds_slope = bool(np.isin(problem.slope, common).any())
         is_undeclared[common] = False
         tied = A.col[(A.row < problem.cones.zero) & (self._owners[A.row] == NOBODY)]
         self._tied = np.unique(tied[is_undeclared[tied]])
-        self.is_empty = not (self.common.size or self._tied.size)
+        self.is_empty = not (self.common.size or self._tied.size or self.holds_slope)
         if not self.is_empty:
             self._tabulate()
 
@@ -77,49 +79,94 @@ class Additions:
         """The rows that hold any of these variables."""
         return np.unique(self._table[:, columns].indices)
 
-    def largest(self, columns: Array) -> Array:
+    def active(self, columns: Array) -> Array:
         """Those of the variables that add more than a solver's error."""
-        most = abs(self._table[:, columns]).max(axis=0).toarray() * np.abs(self.x[columns])
-        return columns[most > self._noise / len(columns)]
+        most = abs(self._table).max(axis=0).toarray()[columns] * np.abs(self.x[columns])
+        return columns[most * len(columns) > self._noise]
+
+    def _added(self, columns: Array | list[int]) -> Array:
+        return self._table[:, columns] @ self.x[columns]
+
+    # Margins
+
+    def _is_one_way(self, added: Array) -> bool:
+        """Whether this makes no row harder, or no row easier, where f itself would do both."""
+        if np.abs(added).max(initial=0) <= self._noise:
+            return True
+        is_inequality = self.rows[np.abs(added) > self._noise] >= self.problem.cones.zero
+        has_one_sign = min(added.max(), -added.min()) <= self._noise
+        return bool(has_one_sign and is_inequality.all() and np.ptp(self._by_class, axis=0).any())
+
+    def like_f(self, pulling: Array) -> Array:
+        """The variables that are part of what the ``pulling`` rows have fitted, beside f."""
+        columns = [k for k in self.active(self.common) if not self._is_one_way(self._added([k]))]
+        if self._is_model_of_slack(columns):
+            columns = []
+        found = np.r_[np.array(columns, int), self.unexplained()]
+        # Another loss may hold f alone, for each of the observations that those rows are about.
+        owners, holding = self._owners[self.rows], self.holding(found)
+        has_another = np.isin(owners[holding], np.delete(owners, holding)).all()
+        return found[:0] if has_another and np.setdiff1d(pulling, holding).size else found
+
+    def _is_model_of_slack(self, columns: list[int]) -> bool:
+        """Whether further rows keep what these add one way, as with privileged information."""
+        problem = self.problem
+        is_further = problem.rows_holding(np.array(columns, int)) & (problem.row_counts > 1)
+        is_further &= ~problem.rows_holding(np.arange(problem.scores))
+        count = np.count_nonzero(is_further[problem.cones.zero : problem.cones.linear])
+        return bool(count >= self.n) and self._is_one_way(self._added(self.common))
+
+    def unexplained(self) -> Array:
+        """The variables of single observations that only pass on what an equation gives them."""
+        problem, tied = self.problem, self._tied
+        lower, upper = (bounds.row[tied] >= 0 for bounds in problem.bounds)
+        names = tied[~(lower | upper) & (problem.curvature[tied] == 0)]
+        return names[:0] if self._is_one_way(self._added(names)) else self.active(names)
+
+    # Constants
 
     def together(self) -> Iterator[Array]:
         """Sets of variables that may add a constant between them.
 
-        One that only moves the margin is left out. The first set also has the variables of single
+        One that moves the margin evenly is left out. The first set also has the variables of single
         observations that an equation ties to others.
         """
-        common = np.array([column for column in self.common if not self._is_margin(column)], int)
+        common = np.array([column for column in self.common if not self._is_even(column)], int)
         if self._tied.size:
             yield np.union1d(common, self._tied)
-        yield common
+        yield np.union1d(common, self.unexplained())
 
-    def _is_margin(self, column: int) -> bool:
-        """Whether the variable acts alike on rows that hold f from opposite sides."""
+    def _is_even(self, column: int) -> bool:
         if self.problem.column_counts[column] < len(self.rows):
             return False
-        added = self._table[:, [column]] @ self.x[[column]]
-        return bool(np.ptp(added) <= self._noise and np.ptp(self._by_class, axis=0).any())
+        added = self._added([column])
+        return bool(np.ptp(added) <= self._noise) and self._is_one_way(added)
 
     def constant(self, columns: Array, rows: Array) -> Array | None:
         """The constant for each f that would add to these rows what the variables do, if any would.
 
         Where no row uses the intercept, the variables may move the margin as well.
         """
-        added, by_class = (self._table[:, columns] @ self.x[columns])[rows], self._by_class[rows]
-        found = self._fit(by_class, added)
-        if found is None and not self.problem.intercept.size:
-            found = self._fit(np.c_[by_class, np.ones(len(rows))], added)
-        return None if found is None else found[: self.problem.outputs]
-
-    def acts_like(self, columns: Array, values: Array, scores: Array, rows: Array) -> bool:
-        """Whether these values of the variables add to the rows a multiple of these scores."""
-        like = self._table[:, : scores.size] @ scores.ravel()
-        added = (self._table[:, columns] @ values)[rows]
-        return bool(added.any() and multiple_of(added, like[rows]))
-
-    def _fit(self, patterns: Array, added: Array) -> Array | None:
-        """The combination of the patterns that gives ``added``, if there is one."""
-        found = np.linalg.lstsq(patterns, added)[0]
+        added, patterns = self._added(columns)[rows], [self._by_class[rows]]
+        if not self.problem.intercept.size:
+            patterns.append(np.c_[patterns[0], np.ones(len(rows))])
         noise = max(self._noise, SAME_LEVEL * np.abs(added).max(initial=0))
-        is_exact = np.abs(patterns @ found - added).max(initial=0) <= noise
-        return found * (np.abs(found) > noise) if is_exact else None
+        for pattern in patterns:
+            found = np.linalg.lstsq(pattern, added)[0]
+            if np.abs(pattern @ found - added).max(initial=0) <= noise:
+                return (found * (np.abs(found) > noise))[: self.problem.outputs]
+        return None
+
+    def can_add_constant(self, columns: Array) -> bool:
+        """Whether some change of these variables acts as a constant added to some f would.
+
+        The change must keep any equations that hold only these variables.
+        """
+        problem = self.problem
+        counts = np.bincount(problem.A.row, np.isin(problem.A.col, columns), len(problem.b))
+        own = np.flatnonzero((counts == problem.row_counts)[: problem.cones.zero])
+        table = sp.vstack([self._table[:, columns], problem.A.tocsr()[own][:, columns]], "csc")
+        table = table / abs(table).max(axis=0).toarray()
+        constants = np.vstack([self._by_class, np.zeros((len(own), problem.outputs))]).T
+        misses = (lsqr(table, wanted, atol=ROUNDING, btol=ROUNDING)[3] for wanted in constants)
+        return min(misses) <= SAME_LEVEL * len(self.rows) ** 0.5

@@ -1,6 +1,5 @@
 """Whether the function that a primal's rows have fitted is the one that it declares."""
 
-import cvxpy as cp
 import numpy as np
 
 from formulations.core.cvxpy_api import MulExpression
@@ -8,7 +7,7 @@ from formulations.core.inputs import Array
 from formulations.core.model import Primal
 from formulations.core.trees import walk
 from formulations.derive.forms import Forms
-from formulations.derive.hinges import MAX_SHARED, multiple_of
+from formulations.derive.hinges import MAX_SHARED
 from formulations.derive.recognition import has_moved_columns
 from formulations.errors import NotApplicable
 from formulations.margins.additions import SAME_LEVEL, Additions, is_plain
@@ -39,11 +38,15 @@ def _require_tied_slope(forms: Forms, model: Primal) -> None:
 
 
 def _require_own_columns(forms: Forms, model: Primal) -> None:
-    """Refuse rows that fit the slope only to a centred or rescaled copy of X."""
+    """Refuse rows that fit only a centred or rescaled copy of X, or X with a longer slope."""
     if forms.reads_f.any():
         return
     for row in forms.convex.rows:
-        products = (node.args for node in walk([row.item]) if type(node) is MulExpression)
+        products = [node.args for node in walk([row.item]) if type(node) is MulExpression]
+        for left, right in products:
+            others = [v for v in right.variables() if v is not model.slope]
+            if left is model.X and others and len(others) < len(right.variables()):
+                raise _standing_in(forms, forms.compiled.columns[others[0]], "add to f")
         tables = (left for left, right in products if right is model.slope and left.is_constant())
         if any(has_moved_columns(table.value, model.X.array) for table in tables):
             raise NotApplicable(
@@ -87,14 +90,11 @@ def _refuse_replacements(forms: Forms, model: Primal, x: Array, z: Array) -> Non
             holds = problem.rows_holding(part)
             is_fitted = holds.sum() >= forms.data.n and np.abs(x[part]).max() > noise
             if len(part) in roles and is_fitted and not holds_slope[holds].any():
-                raise _standing_in(forms, part, roles[len(part)])
+                raise _standing_in(forms, part, f"stand in for {roles[len(part)].name()}")
 
 
 def _refuse_additions(forms: Forms, model: Primal, x: Array, z: Array) -> None:
-    """Refuse variables that add a constant, or a product with X, to every f that is pulled on.
-
-    If no row uses the intercept, it is enough that one variable does so in its own rows.
-    """
+    """Refuse variables that act as f does in the observations' own rows, and not as a margin."""
     problem, data, size = forms.compiled.problem, forms.data, np.abs(x[: forms.data.y.size]).max()
     x, z = forms.as_compiled(x, z)
     additions = Additions(problem, data.n, x, size)
@@ -102,24 +102,17 @@ def _refuse_additions(forms: Forms, model: Primal, x: Array, z: Array) -> None:
         return
     pulls = np.abs(z[additions.rows])
     pulling = np.flatnonzero(pulls > SAME_LEVEL * pulls.max(initial=0))
-    needed = pulling if problem.intercept.size else pulling[:0]
-
-    singles = additions.common[problem.column_counts[additions.common] >= len(needed), None]
-    suspects = [(one, needed) for one in singles] + [(s, pulling) for s in additions.together()]
-    for columns, rows in suspects:
-        found = additions.constant(columns, np.union1d(rows, additions.holding(columns)))
+    for columns in *additions.together(), *[problem.slope] * additions.holds_slope:
+        found = additions.constant(columns, np.union1d(pulling, additions.holding(columns)))
         if found is not None and found.any():
-            raise _standing_in(forms, columns, model.intercept)
+            raise _standing_in(forms, columns, f"stand in for {model.intercept.name()}")
+    if (columns := additions.like_f(pulling)).size:
+        raise _standing_in(forms, columns, "add to f")
 
-    for at in [] if model.X.kernel else _undeclared(forms, model):
-        if len(at) == model.slope.size and np.isin(at, additions.common).any():
-            probe = np.sqrt(2 + np.arange(len(at)))  # Any values that are unlikely to cancel.
-            product = model.X.array @ probe.reshape(-1, problem.outputs, order="F")
-            # Where a column is y itself, the level of a margin looks like its coefficient.
-            is_level = data.target.kind == "two classes" and multiple_of(product.ravel(), data.y)
-            rows = np.union1d(needed, additions.holding(at))
-            if not is_level and additions.acts_like(at, probe, product, rows):
-                raise _standing_in(forms, at, model.slope)
+    # Margins that have no square, such as one for each class, may leave the intercept undetermined.
+    free = additions.active(additions.common[problem.curvature[additions.common] == 0])
+    if len(free) > 1 and additions.can_add_constant(free):
+        raise _standing_in(forms, free, f"stand in for {model.intercept.name()}")
 
 
 def _undeclared(forms: Forms, model: Primal) -> list[Array]:
@@ -128,12 +121,12 @@ def _undeclared(forms: Forms, model: Primal) -> list[Array]:
     return [at for variable, at in forms.compiled.columns.items() if id(variable) not in declared]
 
 
-def _standing_in(forms: Forms, columns: Array, declared: cp.Variable) -> NotApplicable:
+def _standing_in(forms: Forms, columns: Array, deed: str) -> NotApplicable:
     compiled = forms.compiled
     names = [repr(v.name()) for v, at in compiled.columns.items() if np.isin(at, columns).any()]
     return NotApplicable(
         f"In the row {compiled.titles_of(compiled.problem.rows_holding(columns))}, other variables "
-        f"stand in for {declared.name()} (see {', '.join(names) or 'its terms'}). So f is not the "
+        f"{deed} (see {', '.join(names) or 'its terms'}). So f is not the "
         "function that was fitted. Write the rows in terms of f, or in a dual, keep the balance as "
         "one row on the multipliers themselves."
     )

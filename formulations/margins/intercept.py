@@ -51,7 +51,7 @@ def _added_constant(forms: Forms, x: Array) -> float:
         found = additions.constant(columns, np.arange(len(additions.rows)))
         if found is not None and (len(found) == 1 or not found.any()):
             return float(found[0])
-    rows = forms.crossing.rows_of(additions.largest(columns))
+    rows = forms.crossing.rows_of(additions.active(columns))
     raise NotApplicable(
         f"The row {forms.compiled.titles_of(rows)} binds, and acts neither along y nor on all "
         "observations alike, so it leaves the intercept ambiguous. Make this edit on primal() "

@@ -53,12 +53,12 @@ def margin_level(forms: Forms, x: Array, shift: float) -> Level | None:
     f = x[: forms.data.n] + intercept
     if constant <= 0 and edge <= SAME_LEVEL * np.quantile(np.abs(f), 0.9):  # Zero, but rounded.
         return None
-    # A variable without a cost, such as a robust row's ‖w‖, moves the edge and not the unit.
+    # A variable without a cost, such as a robust row's ‖w‖, pushes the edge out and not the unit.
     is_reach = (np.ptp(pushes[chosen], axis=0) <= SAME_LEVEL * np.abs(pushes[first])) & (
         problem.c[hinges.shared] == 0
     )
     reach = float(is_reach @ (pushes[first] * values))
-    return Level(edge - reach if reach < edge * (1 - SAME_LEVEL) else edge, edge)
+    return Level(edge - reach if 0 < reach < edge * (1 - SAME_LEVEL) else edge, edge)
 
 
 def _margin_hinges(forms: Forms, hinges: Hinges) -> Array | None:

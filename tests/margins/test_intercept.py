@@ -4,6 +4,8 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from sklearn.kernel_ridge import KernelRidge
+from sklearn.preprocessing import scale
+from sklearn.svm import LinearSVC
 
 import formulations as fm
 from tests.margins.support import SOLVERS, sample
@@ -97,7 +99,14 @@ def other_functions(p):
         "twice b": (p.f + p.b, p),
         "a second intercept": (p.f + own, p),
         "b held at zero": (p.X @ p.w + own, p.add("zero", p.b == 0)),
-        "a second slope": (p.f + p.X @ slope, p.penalize("sparse", cp.norm1(slope))),
+        "a second slope": (p.f + p.X @ slope, p.penalize("sparse", cp.norm1(slope) / 100)),
+        "one longer slope": (
+            p.b + p.X @ (p.w + slope),
+            p.penalize("sparse", cp.norm1(slope) / 100),
+        ),
+        "side information": (p.f + np.sin(7 * X) @ slope, p),
+        "an offset for each group": (p.f + np.eye(3)[np.arange(24) % 3] @ slope, p),
+        "centred through f": (p.f - (X.mean(axis=0) + 1) @ p.w, p),
         "centred by hand": (p.b + (p.X - p.X.mean(axis=0)) @ p.w, p),
         "an idle w": (p.b + p.X @ slope, p.add("idle", p.f >= -100)),
     }
@@ -116,3 +125,92 @@ def test_a_variable_beside_f_in_another_row_is_no_intercept():
     p, mean = fitted("regressor"), cp.Variable()
     spread = cp.sum_squares(p.f - cp.mean(p.f))
     agree(p.penalize("spread", spread), p.penalize("spread", cp.sum_squares(p.f - mean)))
+
+
+def test_a_second_slope_that_ends_at_zero_leaves_f_as_it_was_fitted():
+    p, slope = fm.classifier(X, y), cp.Variable(3)
+    plain = p.penalize("loss", cp.sum_squares(p.y - p.f))
+    agree(plain, p.penalize("loss", cp.sum_squares(p.y - p.f - p.X @ slope) + 50 * cp.norm1(slope)))
+
+
+@pytest.mark.parametrize("through_slack", [False, True])
+def test_privileged_information_models_the_slack_and_is_no_part_of_f(through_slack):
+    Z = scale(np.c_[fm.svc(X, y, cost=1).solve().eps, np.sin(7 * X[:, 1:])])
+    w, b, v, c = cp.Variable(3), cp.Variable(), cp.Variable(3), cp.Variable()
+    slack, p = Z @ v + c, fm.classifier(X, y)
+    loss = cp.sum_squares(v) + cp.sum(slack)
+    rows = [cp.multiply(y, X @ w + b) >= 1 - slack, slack >= 0]
+    p = p.penalize("loss", loss)
+    if through_slack:
+        p = p.add("model", (eps := cp.Variable(24)) == slack)
+    used = eps if through_slack else slack
+    p = p.add("margin", cp.multiply(y, p.f) >= 1 - used).add("slack", used >= 0)
+    cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + loss), rows).solve("CLARABEL")
+    assert np.linalg.norm(w.value) > 0.1
+    assert p.solve().decision_function(NEW) == pytest.approx(NEW @ w.value + b.value, abs=1e-3)
+
+
+def test_a_radius_for_each_row_is_a_margin():
+    radii, p, w, b = np.abs(np.sin(X[:, 0])) / 3, fm.classifier(X, y), cp.Variable(3), cp.Variable()
+
+    def loss(w, f):
+        return cp.sum(cp.pos(1 - cp.multiply(y, f) + radii * cp.norm(w)))
+
+    cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + loss(w, X @ w + b))).solve("CLARABEL")
+    found = p.penalize("loss", loss(p.w, p.f)).solve().decision_function(NEW)
+    assert found == pytest.approx(NEW @ w.value + b.value, abs=1e-3)
+
+
+def test_a_margin_for_each_class_leaves_the_intercept_open():
+    p, levels = fm.svc(X, y, cost=1), cp.Variable(2)
+    p = p.replace("margin", cp.multiply(y, p.f) >= levels[1 * (y > 0)] - p.eps)
+    with pytest.raises(fm.NotApplicable, match="stand in for b"):
+        p.penalize("reward", -4 * cp.sum(levels)).solve().predict(NEW)
+
+
+def test_a_parameter_along_y_stays_one_in_the_primal():
+    """The term t·Σαy + ½(Σαy)² is the prior ½(b - t)²."""
+    d, t, p = fm.svm(X, y, cost=1), cp.Parameter(name="t", value=0.4), fm.svc(X, y, cost=1)
+    total = y @ d.alpha
+    derived = d.drop("balance").penalize("prior", t * total + cp.square(total) / 2).primal()
+    t.value = 2
+    agree(p.penalize("prior", cp.square(p.b - 2) / 2), derived)
+
+
+def test_a_fixed_intercept_survives_two_crossings():
+    d, p = fm.svm(X, y, cost=1), fm.svc(X, y, cost=1)
+    derived = d.drop("balance").penalize("b", 0.4 * (y @ d.alpha)).primal()
+    agree(p.add("b", p.b == 0.4), derived.dual())
+
+
+def test_one_matrix_may_hold_both_the_balance_and_a_ridge():
+    """That is the dual of the Lagrangian SVM, which is liblinear's squared hinge."""
+    d = fm.svm(X, y, cost=1).drop("balance").drop("box")
+    d = d.penalize("q", cp.quad_form(d.alpha, np.outer(y, y) + np.eye(24)) / 2)
+    expected = LinearSVC(C=0.5, tol=1e-10).fit(X, y).decision_function(NEW)
+    assert d.solve().decision_function(NEW) == pytest.approx(expected, abs=1e-5)
+    with pytest.raises(fm.NotApplicable, match="add to f"):
+        d.primal().solve().predict(NEW)
+
+
+@pytest.mark.parametrize("shape", [(), 24])
+def test_a_free_allowance_lowers_the_margin(shape):
+    p, allowance = fm.svc(X, y, cost=1), cp.Variable(shape)
+    p = p.replace("margin", cp.multiply(y, p.f) >= 1 - allowance - p.eps)
+    found = p.add("small", cp.abs(allowance) <= 0.3).solve()
+    expected = fm.svc(X, y, cost=1 / 0.7).solve()
+    assert (found.M, found.b, found.budget) == pytest.approx(
+        (expected.M, expected.b, expected.budget)
+    )
+    assert found.support.tolist() == expected.support.tolist()
+
+
+@pytest.mark.parametrize("factor", [6.15, 0.1])
+def test_a_constant_diagonal_makes_the_sphere_the_one_class_machine(factor):
+    d = fm.one_class(X, nu=0.3, kernel=KERNELS["rbf"]).dual()
+    agree(d, d.penalize("sphere", -np.full(24, factor) @ d.alpha))
+
+
+def test_a_rescaled_dual_has_a_primal_with_a_dual():
+    d = fm.svm(X, y, cost=1, kernel=KERNELS["rbf"])
+    agree(d, d.replace("objective", cp.Minimize(-3 * d["objective"].expr)).primal().dual())

@@ -11,11 +11,17 @@ from itertools import product
 import cvxpy as cp
 import numpy as np
 
-from formulations.core.cvxpy_api import Objective
+from formulations.core.cvxpy_api import (
+    AddExpression,
+    DivExpression,
+    NegExpression,
+    Objective,
+    multiply,
+)
 from formulations.core.inputs import Array
 from formulations.core.model import Dual
 from formulations.core.rows import Row, Statement
-from formulations.core.trees import Node, terms
+from formulations.core.trees import Node, arguments
 from formulations.derive.dual.conjugates import ONE, constants_last
 from formulations.derive.dual.forms import Call, Condition, Form, Image, Term, Unknown
 from formulations.derive.dual.lagrangian import Lagrangian, Product
@@ -114,8 +120,12 @@ def recover(
         before = _pulled_back(b.form.times(Term.of(model.ridge)), total, objective).coefficients
         along -= _tilt(replace(objective, item=model.objective), before, b)
     _define(system, w, slope)
-    if along.terms:
-        _define(system, b, along)
+    if along.terms and not _define(system, b, along):
+        # A row now says what b is. The margins must still hold b itself, as f does.
+        for x, form in direction.items():
+            if equation := system.stationarity(x):
+                restated = equation.form + form - form.substituted(b, along)
+                system.restate(equation, restated, is_equation=True)
     return w, b
 
 
@@ -201,16 +211,25 @@ def _intercepts(pairs: list[tuple[Form, Form]], b: Unknown, row: Row) -> Term | 
 
 
 def _linear_terms(expression: cp.Expression) -> Iterator[cp.Expression]:
-    """The affine terms of a sum. The argument that takes the rest of a maximum's share is one."""
-    for factor, node in terms(expression)[0]:
-        if node.is_affine():
-            yield factor * node
-        elif isinstance(node, cp.maximum | cp.minimum):
-            yield from _linear_terms(factor * constants_last(node)[-1])
+    """The affine terms of a sum. The argument that takes the rest of a maximum's share is one.
+
+    Their factors stay symbols, since a parameter or a named constant may be given other values.
+    """
+    varying = [arg for arg in arguments(expression) if not arg.is_constant()]
+    if isinstance(expression, AddExpression):
+        for arg in varying:
+            yield from _linear_terms(arg)
+    elif isinstance(expression, NegExpression | multiply | DivExpression) and len(varying) == 1:
+        for term in _linear_terms(varying[0]):
+            yield expression.copy([term if arg is varying[0] else arg for arg in expression.args])
+    elif isinstance(expression, cp.maximum | cp.minimum):
+        yield from _linear_terms(constants_last(expression)[-1])
+    elif expression.is_affine() and not expression.is_constant():
+        yield expression
 
 
-def _define(system: System, new: Unknown, value: Form) -> None:
-    """Let ``new`` = ``value`` take the place of a multiplier in it, or else be one more row."""
+def _define(system: System, new: Unknown, value: Form) -> bool:
+    """Let ``new`` = ``value`` replace a multiplier in it and say so, or be one more row."""
     system.unknowns.append(new)
     equation = value - new.form
     candidates = [unknown for unknown in value.unknowns if equation.pivot(unknown)]
@@ -219,6 +238,7 @@ def _define(system: System, new: Unknown, value: Form) -> None:
         system.substitute(old, equation.solved_for(old))
     else:
         system.conditions.append(Condition(equation, new.row, is_equation=True))
+    return bool(candidates)
 
 
 def _pulled_back(m: Form, affine: cp.Expression, row: Row) -> Lagrangian:

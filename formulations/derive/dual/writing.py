@@ -99,6 +99,15 @@ class Writer(Generic[Leaf]):
         if isinstance(core, Unknown):
             rank = Rank.VECTOR if core.shape else Rank.SCALAR
             return [Piece(Term(), self.nodes[core], Rank.MODEL if _in_model(term) else rank)]
+        match core:  # ‖3w‖² is written 9‖w‖², as the kernel trick needs.
+            case Call(cp.sum_squares, (Form(terms=(Term(k, core=Unknown()),)) as inside,)) if (
+                abs(k) != 1
+            ):
+                plain = replace(
+                    core,
+                    arguments=(replace(inside, terms=(replace(inside.terms[0], number=1.0),)),),
+                )
+                return [piece.times(Term(k * k)) for piece in self._core(Term(core=plain))]
         if isinstance(core, Call):
             if core not in self._written:
                 self._written[core] = self._call(core)

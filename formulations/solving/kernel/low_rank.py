@@ -43,7 +43,7 @@ def is_sparse_and_wide(K: Matrices) -> bool:
     """Whether the kernel is linear on a table such as word counts, where products cost little."""
     if not (isinstance(K, KernelMatrix) and RANK < own_rank(K) < np.inf and sp.issparse(K.A)):
         return False
-    return K.whole is None and K.A.nnz < DENSE_SHARE * K.A.shape[0] * K.A.shape[1]
+    return K.whole is None and K.A.size < DENSE_SHARE * K.A.shape[0] * K.A.shape[1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +137,7 @@ class HeaviestColumns(LowRank):
         return cls(L, np.maximum(diagonal - squared_norms(L), COARSE * diagonal), diagonal[None])
 
     def inverse(self, rows: Array, ridge: Array) -> Operator:
-        scale, S = ridge**-0.5, self.L[rows]
+        scale, S = ridge**-0.5, sp.csr_array(self.L[rows])
         S.data *= scale.repeat(np.diff(S.indptr))
         turned = S.T
         inner = inverse_of(dense(turned @ S) + np.eye(S.shape[1]))
