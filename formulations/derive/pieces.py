@@ -213,10 +213,10 @@ class Pieces:
 def _repeated(problem: Standard, entries: Array, factor: Array) -> Array:
     """The rows that hold a private variable from the same side as a row that asks more of it."""
     A = problem.A
-    if np.bincount(A.col[entries]).max(initial=0) <= 1:
-        return np.arange(0)
     rows, push = A.row[entries], A.data[entries]
     keys = 4 * A.col[entries] + 2 * (factor[rows] > 0) + (push > 0)
+    if np.bincount(keys).max(initial=0) <= 1:
+        return np.arange(0)
     order = np.argsort(problem.b[rows] / np.abs(push), kind="stable")
     return np.delete(rows[order], np.unique(keys[order], return_index=True)[1])
 

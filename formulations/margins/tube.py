@@ -54,7 +54,9 @@ def _edges(forms: Forms, x: Array, shift: float) -> tuple[Array, Array] | None:
     if is_own[: problem.cones.zero].any() or is_own[problem.cones.linear :].any():
         return None  # Another loss, such as a square, prices every miss.
     is_slack, is_own, ceilings = _slack(problem, np.where(is_own, owner, NOBODY))
-    entries = np.setdiff1d(np.flatnonzero(is_own[A.row] & is_slack[A.col]), ceilings)
+    is_entry = is_own[A.row] & is_slack[A.col]
+    is_entry[ceilings] = False
+    entries = np.flatnonzero(is_entry)
     rest = _resting(problem, is_slack, is_own, entries, int(np.count_nonzero(data.weights)))
     endless = entries[rest == -np.inf]
     if (rest == np.inf).any() or np.bincount(A.row[endless]).max(initial=0) > 1:

@@ -11,8 +11,9 @@ from formulations.derive.cones import Cones
 from formulations.derive.standard import Standard
 from formulations.kernels.features import pivoted_cholesky
 from formulations.solving.conic import polish
-from formulations.solving.conic.attempts import Units, optimise
+from formulations.solving.conic.attempts import Units
 from formulations.solving.conic.conditioning import Frame
+from formulations.solving.conic.whole import solve_explicit
 from formulations.solving.kernel.decomposition import refine
 from formulations.solving.kernel.matrix import Matrices
 
@@ -45,7 +46,7 @@ def on_working_set(K: Matrices, whole: BoxDual, at: Point, job: Job) -> tuple[Po
     problem = Standard(P, c, A, b, Cones(len(dual.total), box.shape[0]))
     sizes = np.minimum(dual.upper - dual.lower, np.abs(at.a).max() or 1)
     units = Units(Frame(np.r_[sizes, np.full(squared.sum(), np.nan)]), np.arange(len(rows)))
-    found = optimise(problem, units, replace(job, observations=len(rows)))
+    found = solve_explicit(problem, units, replace(job, observations=len(rows)))
     a[rows] = dual.clip(found.values[: len(rows)])
     for end in dual.lower, dual.upper:
         a[rows] = np.where(np.abs(a[rows] - end) <= AT_BOUND * sizes, end, a[rows])

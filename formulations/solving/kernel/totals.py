@@ -71,6 +71,8 @@ class Totals:
         excess, curvature = self._excess(prices), self._guessed_curvature(prices)
         size = curvature.trace()
         for _ in range(MAX_STEPS):
+            if not (curvature.diagonal() > 0).all():  # Rounding has spoilt the updates.
+                break
             step = _best_prices(prices, excess, curvature) - prices
             rises = self._costs(prices + step) / self._costs(prices) - 1
             step /= max(1, rises.max() / (STRIDE - 1), rises.min() / (1 / STRIDE - 1))
