@@ -141,7 +141,9 @@ class SmoothedHinges(_Smoothing):
         if separable.is_priced or not hinges.is_soft.any():
             slack_at(1)
         else:
-            natural = newton.unit / newton.problem.spread.max() ** 2 / separable.weights.mean()
+            # The rows on the margin and all the slack then pull w to about its natural size.
+            slack = separable.budget / newton.unit / len(newton.x) + separable.weights.mean()
+            natural = newton.unit / newton.problem.spread.max() ** 2 / slack
             start = self.job.memory.get("cost", natural)
             cost_for_budget(slack_at, separable.budget, start, (near / len(hinges.row)) ** 2 + 1e-5)
         return np.nan_to_num(found["shortfalls"], copy=False)
