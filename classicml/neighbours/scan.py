@@ -18,6 +18,8 @@ DISPLACED_SHARE = 0.25
 FOLDS = 8
 # A tile of fewer points is not worth folding.
 FEWEST_FOLDED = 256
+# Nor is one of fewer scores, since folding takes a dozen more calls.
+FEWEST_FOLDED_SCORES = 2**17
 # The best points come from at least this many groups, so that two of them seldom share one.
 FEWEST_GROUPS = 48
 
@@ -72,7 +74,8 @@ class _Scores:
 
     def __init__(self, scores: Array) -> None:
         self.scores, self.size, self.width = scores, scores.size, scores.shape[1]
-        self.folds = FOLDS if len(scores) >= FEWEST_FOLDED else 1
+        is_large = len(scores) >= FEWEST_FOLDED and scores.size >= FEWEST_FOLDED_SCORES
+        self.folds = FOLDS if is_large else 1
         self.minima = _group_minima(scores, self.folds)
 
     def at_most(self, ceiling: Array, above: Array | None = None) -> Array:

@@ -45,6 +45,7 @@ def test_tiny_tiles_and_blocks_equal_brute_force(problem, tile):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tiles, "TILE_SCORES", tile)
         patch.setattr(tiles, "FIRST_TILE_SCORES", tile)
+        patch.setattr(scan, "FEWEST_FOLDED_SCORES", 0)
         patch.setattr(scan, "MOST_PAIRS", 1000)
         patch.setattr(scan, "PAIRS_AT_ONCE", 300)
         patch.setattr(plan, "QUERIES_WORTH_PREPARING", 0)
@@ -77,7 +78,9 @@ def test_cells_equal_brute_force_however_little_they_save(metric, problem, large
 @given(random=randoms, n=st.integers(1, 700), dtype=st.sampled_from([np.uint8, np.float32]))
 def test_folded_scores_pass_the_same_pairs_as_plain_ones(random, n, dtype):
     matrix = random.integers(random.integers(1, 257), size=(n, 7)).astype(dtype)
-    scores, k = scan._Scores(matrix), int(random.integers(1, n + 1))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(scan, "FEWEST_FOLDED_SCORES", 0)
+        scores, k = scan._Scores(matrix), int(random.integers(1, n + 1))
     low, high = scores.reached_by(k), random.integers(256, size=7).astype(dtype)
     assert ((matrix <= low).sum(axis=0) >= k).all()
     np.testing.assert_array_equal(np.sort(scores.at_most(low)), np.flatnonzero(matrix <= low))
