@@ -19,6 +19,7 @@ from formulations.derive.duality import other_side
 from formulations.derive.forms import Forms, Parameters
 from formulations.errors import NotApplicable, NotCertified
 from formulations.margins import causes
+from formulations.margins.owners import NOBODY, row_owners
 from formulations.margins.reading import Reading
 from formulations.solution import Solution
 from formulations.solving.plan import Plan
@@ -68,16 +69,16 @@ def solved(program: S, job: Job) -> Solution[S]:
 def _needs_primal(forms: Forms, reading: Reading, certificate: Certificate) -> bool:
     """Whether a derived dual must be read from its primal, as its own rows could mislead.
 
-    Only the derivation knows which of the terms that act along Σc came from the intercept.
+    They are trusted only in the book's own form: the primal held w and b as f does, each row is
+    about one observation, and the intercept is the multiplier of the balance alone.
     """
-    program, model = forms.stated, forms.stated.model
+    program, model, problem = forms.stated, forms.stated.model, forms.problem
     if not isinstance(model, DerivedDual):
         return False
-    if model.is_offset or certificate.distance is None or not reading.is_balance_alone:
-        return True
-    assert forms.crossing is not None
-    names = forms.compiled.owners_of(forms.crossing.balances)
-    balances = (row.item for row in program.rows if row.name in names)
     is_edited = any(row.edited for row in [program.rows[0], *program.penalty_rows])
-    is_foreign = not set(map(id, model.unrelated)).isdisjoint(map(id, balances))
-    return is_foreign or (is_edited and program.data.y.ndim > 1)
+    if not model.is_through_f or (is_edited and problem.outputs > 1):
+        return True
+    if certificate.distance is None or not (problem.intercept.size and reading.is_balance_alone):
+        return True
+    is_about_several = forms.reads_f & (row_owners(problem, forms.data.n) == NOBODY)
+    return bool(problem.scores > forms.data.y.size + problem.outputs or is_about_several.any())

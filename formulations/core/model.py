@@ -78,7 +78,7 @@ class Dual:
         images: dict[str, Any] = {
             name: tuple(map(image, part)) if isinstance(part, tuple) else image(part)
             for name, part in held.items()
-            if not isinstance(part, str)
+            if not isinstance(part, str | bool)
         }
         return replace(self, **images)
 

@@ -13,10 +13,10 @@ from typing import TypeVar
 
 import cvxpy as cp
 
-from formulations.core.cvxpy_api import DivExpression
+from formulations.core.cvxpy_api import AddExpression, DivExpression, Promote
 from formulations.core.model import Dual, Primal
 from formulations.core.rows import Row, Statement
-from formulations.core.trees import Node, is_sum_of_sizes, walk
+from formulations.core.trees import Node, arguments, bare, is_sum_of_sizes, walk
 from formulations.derive.dual import naming
 from formulations.derive.dual.adjoints import summed_to
 from formulations.derive.dual.forms import Form, Term, Unknown
@@ -150,13 +150,28 @@ def other_side(program: S) -> S:
         unrelated = tuple(item for item, form in pairs if form not in derivation.balancing)
         of_model = derivation.coefficients, derivation.total, derivation.offset, derivation.ridge
         c, total, offset, ridge = map(write, of_model)
-        model = DerivedDual(
-            X, c, total, unrelated, objective, offset, ridge, _lasso(program, model)
-        )
+        of_primal = _lasso(program, model), _is_through_f(program, model)
+        model = DerivedDual(X, c, total, unrelated, objective, offset, ridge, *of_primal)
     else:
         model = Primal(X, *(names[unknown] for unknown in derivation.plane))
     first = [Row("objective", None, objective), *penalties]
     return type(program).of(program.data, naming.arranged(first, rows), model)
+
+
+def _is_through_f(program: Statement, model: Primal) -> bool:
+    """Whether each node that holds b or Xw is a sum with one of each, and only Xw holds X."""
+    for node in program.nodes:
+        terms = [bare(term) for term in arguments(node)]
+        levels = sum(term is model.intercept for term in terms)
+        scores = sum(model.scored(term) is not None for term in terms)
+        if isinstance(node, AddExpression):
+            if levels != scores:
+                return False
+        elif scores or (levels and not isinstance(node, Promote)):
+            return False
+        if any(term is model.X for term in terms) and model.scored(node) is None:
+            return False
+    return True
 
 
 def _lasso(program: Statement, model: Primal) -> str:

@@ -178,14 +178,6 @@ class Crossing:
             else no_columns(),
         )
 
-    @property
-    def balances(self) -> Array:
-        """Marks the dual's rows that were taken for the balance."""
-        marked = np.zeros(len(self.stated.b), bool)
-        for rows, _ in self._merged:
-            marked[rows] = True
-        return marked
-
     def rows_of(self, columns: Array) -> Array:
         """Marks the dual's rows whose multipliers are among these variables of the primal."""
         return np.isin(np.arange(len(self.stated.b)), self._rows[self._dual.rows_of(columns)])

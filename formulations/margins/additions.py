@@ -26,7 +26,7 @@ def is_plain(forms: Forms) -> bool:
 
 
 class Additions:
-    """Shared variables in the observations' own rows, which may act as a margin does, or as f does.
+    """Shared variables in the rows that hold f, which may act as a margin does, or as f does.
 
     A margin makes the rows harder or easier, whichever side they hold f from. A variable that acts
     as f does is part of the function that was fitted.
@@ -41,17 +41,18 @@ class Additions:
     Attributes
     ----------
     rows : array
-        The rows that hold the decision values of one observation. The methods take and give
-        positions in this array.
+        The rows that a constant in f would move, or none if no variable could add anything to
+        them. The methods take and give positions in this array.
     common : array
         The undeclared variables that the rows of several observations hold.
-    is_empty : bool
-        Whether there is no variable that could add anything. Nothing else is worked out then.
     """
 
     def __init__(self, problem: Standard, n: int, x: Array, size: float) -> None:
         self.problem, self.n, self.x, self._noise = problem, n, x, SAME_LEVEL * size + ROUNDING
-        A, self._owners = problem.A, row_owners(problem, n)
+        A, owners = problem.A, row_owners(problem, problem.scores)
+        # Each further point, and each row on several observations, counts as one more observation.
+        is_further = (owners == NOBODY) & problem.rows_holding(np.arange(problem.scores))
+        self._owners = np.where(is_further, problem.scores + np.arange(len(owners)), owners)
         is_undeclared = np.arange(len(x)) >= problem.scores
         is_undeclared[problem.intercept] = is_undeclared[problem.slope] = False
         common = common_columns(problem, self._owners)
@@ -60,8 +61,8 @@ class Additions:
         is_undeclared[common] = False
         tied = A.col[(A.row < problem.cones.zero) & (self._owners[A.row] == NOBODY)]
         self._tied = np.unique(tied[is_undeclared[tied]])
-        self.is_empty = not (self.common.size or self._tied.size or self.holds_slope)
-        if not self.is_empty:
+        self.rows = np.arange(0)
+        if self.common.size or self._tied.size or self.holds_slope:
             self._tabulate()
 
     def _tabulate(self) -> None:
@@ -70,7 +71,8 @@ class Additions:
         column = np.arange(len(self.x))
         output = np.where(column < problem.scores, column % K, -1)
         by_class = np.column_stack([problem.times(1.0 * (output == k)) for k in range(K)])
-        self.rows = np.flatnonzero((self._owners != NOBODY) & by_class.any(axis=1))
+        terms = problem.times(1.0 * (output >= 0), of_sizes=True)
+        self.rows = np.flatnonzero(np.abs(by_class).max(axis=1) > SAME_LEVEL * terms)
         scale = np.abs(by_class[self.rows]).max(axis=1, keepdims=True)
         self._by_class = by_class[self.rows] / scale
         self._table = sp.csc_array(problem.A.tocsr()[self.rows] / scale)
@@ -97,15 +99,22 @@ class Additions:
         has_one_sign = min(added.max(), -added.min()) <= self._noise
         return bool(has_one_sign and is_inequality.all() and np.ptp(self._by_class, axis=0).any())
 
+    def _is_margin(self, added: Array) -> bool:
+        """Whether this acts one way, or alike on both sides of each observation, as a tube does."""
+        pulls = (np.bincount(self._owners[self.rows], added * each) for each in self._by_class.T)
+        return self._is_one_way(added) or max(np.abs(pull).max() for pull in pulls) <= self._noise
+
     def like_f(self, pulling: Array) -> Array:
         """The variables that are part of what the ``pulling`` rows have fitted, beside f."""
-        columns = [k for k in self.active(self.common) if not self._is_one_way(self._added([k]))]
+        columns = [k for k in self.active(self.common) if not self._is_margin(self._added([k]))]
         if self._is_model_of_slack(columns):
             columns = []
         found = np.r_[np.array(columns, int), self.unexplained()]
         # Another loss may hold f alone, for each of the observations that those rows are about.
         owners, holding = self._owners[self.rows], self.holding(found)
-        has_another = np.isin(owners[holding], np.delete(owners, holding)).all()
+        has_another = (np.isin(owners, np.delete(owners, holding)) | (owners >= self.n))[
+            holding
+        ].all()
         return found[:0] if has_another and np.setdiff1d(pulling, holding).size else found
 
     def _is_model_of_slack(self, columns: list[int]) -> bool:
@@ -157,14 +166,15 @@ class Additions:
                 return (found * (np.abs(found) > noise))[: self.problem.outputs]
         return None
 
-    def can_add_constant(self, columns: Array) -> bool:
+    def can_add_constant(self, columns: Array, binds: Array) -> bool:
         """Whether some change of these variables acts as a constant added to some f would.
 
-        The change must keep any equations that hold only these variables.
+        The change must keep each equation or binding row that holds only these variables.
         """
         problem = self.problem
         counts = np.bincount(problem.A.row, np.isin(problem.A.col, columns), len(problem.b))
-        own = np.flatnonzero((counts == problem.row_counts)[: problem.cones.zero])
+        is_kept = binds | (np.arange(len(binds)) < problem.cones.zero)
+        own = np.flatnonzero(((counts == problem.row_counts) & is_kept)[: problem.cones.linear])
         table = sp.vstack([self._table[:, columns], problem.A.tocsr()[own][:, columns]], "csc")
         table = table / abs(table).max(axis=0).toarray()
         constants = np.vstack([self._by_class, np.zeros((len(own), problem.outputs))]).T

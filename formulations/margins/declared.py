@@ -5,7 +5,8 @@ import numpy as np
 from formulations.core.cvxpy_api import MulExpression
 from formulations.core.inputs import Array
 from formulations.core.model import Primal
-from formulations.core.trees import walk
+from formulations.core.symbols import Points
+from formulations.core.trees import mentions, walk
 from formulations.derive.forms import Forms
 from formulations.derive.hinges import MAX_SHARED
 from formulations.derive.recognition import has_moved_columns
@@ -38,17 +39,21 @@ def _require_tied_slope(forms: Forms, model: Primal) -> None:
 
 
 def _require_own_columns(forms: Forms, model: Primal) -> None:
-    """Refuse rows that fit only a centred or rescaled copy of X, or X with a longer slope."""
+    """Refuse rows that fit only a centred or rescaled copy of X, or X with another slope."""
     if forms.reads_f.any():
         return
     for row in forms.convex.rows:
         products = [node.args for node in walk([row.item]) if type(node) is MulExpression]
         for left, right in products:
-            others = [v for v in right.variables() if v is not model.slope]
-            if left is model.X and others and len(others) < len(right.variables()):
-                raise _standing_in(forms, forms.compiled.columns[others[0]], "add to f")
+            if left is model.X and right is not model.slope and mentions(right, model.slope):
+                raise NotApplicable(
+                    f"The row {row.title} multiplies X by more than {model.slope.name()} itself, "
+                    "so f is not the function that was fitted. Write the rows in terms of f, and a "
+                    "prior as a penalty such as cp.sum_squares(p.w - prior)."
+                )
         tables = (left for left, right in products if right is model.slope and left.is_constant())
-        if any(has_moved_columns(table.value, model.X.array) for table in tables):
+        arrays = (table.array if isinstance(table, Points) else table.value for table in tables)
+        if any(has_moved_columns(array, model.X.array) for array in arrays):
             raise NotApplicable(
                 f"The row {row.title} holds a centred or rescaled copy of X, so f is not the "
                 "function that was fitted. Pass that copy to the builder as X."
@@ -98,10 +103,10 @@ def _refuse_additions(forms: Forms, model: Primal, x: Array, z: Array) -> None:
     problem, data, size = forms.compiled.problem, forms.data, np.abs(x[: forms.data.y.size]).max()
     x, z = forms.as_compiled(x, z)
     additions = Additions(problem, data.n, x, size)
-    if additions.is_empty:
+    if not additions.rows.size:
         return
-    pulls = np.abs(z[additions.rows])
-    pulling = np.flatnonzero(pulls > SAME_LEVEL * pulls.max(initial=0))
+    binds = np.abs(z) > SAME_LEVEL * np.abs(z[additions.rows]).max()
+    pulling = np.flatnonzero(binds[additions.rows])
     for columns in *additions.together(), *[problem.slope] * additions.holds_slope:
         found = additions.constant(columns, np.union1d(pulling, additions.holding(columns)))
         if found is not None and found.any():
@@ -111,7 +116,7 @@ def _refuse_additions(forms: Forms, model: Primal, x: Array, z: Array) -> None:
 
     # Margins that have no square, such as one for each class, may leave the intercept undetermined.
     free = additions.active(additions.common[problem.curvature[additions.common] == 0])
-    if len(free) > 1 and additions.can_add_constant(free):
+    if len(free) > 1 and additions.can_add_constant(free, binds):
         raise _standing_in(forms, free, f"stand in for {model.intercept.name()}")
 
 

@@ -7,7 +7,7 @@ from formulations.core.model import Primal
 from formulations.derive.dual.recovery import DerivedDual, require_expansion
 from formulations.derive.forms import Forms
 from formulations.errors import NotApplicable
-from formulations.margins.additions import Additions, is_plain
+from formulations.margins.additions import SAME_LEVEL, Additions, is_plain
 from formulations.margins.declared import require_declared_function
 
 
@@ -22,6 +22,7 @@ def intercept_shift(forms: Forms, x: Array, z: Array) -> float:
         If the optimum ``x``, with its multipliers ``z``, does not determine a decision function.
     """
     model = forms.convex.model
+    _require_one_threshold(forms)
     if isinstance(model, Primal):
         require_declared_function(forms, model, x, z)
         return 0.0
@@ -41,11 +42,25 @@ def intercept_shift(forms: Forms, x: Array, z: Array) -> float:
     return (0.0 if is_plain(forms) else _added_constant(forms, x)) + forms.crossing.tilt
 
 
+def _require_one_threshold(forms: Forms) -> None:
+    """Refuse a detector whose rows hold f to a level of each observation's own."""
+    hinges = forms.hinges
+    if forms.data.target.kind != "none" or hinges is None:
+        return
+    levels = (hinges.level * hinges.sign)[hinges.is_soft & (hinges.sign > 0)]
+    if levels.size and np.ptp(levels) > SAME_LEVEL * np.abs(levels).max():
+        raise NotApplicable(
+            "The rows hold f to another level at each observation, so f ≥ 0 is not the region that "
+            "was fitted. A sphere in the kernel's space has one level only if K(x, x) is constant, "
+            "as with a radial kernel."
+        )
+
+
 def _added_constant(forms: Forms, x: Array) -> float:
     """What the multipliers of rows other than the balance add to the intercept."""
     assert forms.crossing is not None
     additions = Additions(forms.problem, forms.data.n, x, np.abs(x[: forms.data.y.size]).max())
-    if additions.is_empty:
+    if not additions.rows.size:
         return 0.0
     for columns in additions.together():
         found = additions.constant(columns, np.arange(len(additions.rows)))

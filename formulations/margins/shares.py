@@ -40,7 +40,8 @@ class Shares:
         for column, pushes in zip(hinges.shared, hinges.pushes.T, strict=True):
             is_even = np.ptp(pushes) <= ALIKE * abs(pushes[0])
             if is_even and problem.c[column] * pushes[0] < 0 and column not in problem.P.row:
-                return cls(forms, hinges, int(column), float(pushes[0]))
+                found = cls(forms, hinges, int(column), float(pushes[0]))
+                return found if found.most else None  # With one class, b is itself the level.
         return None
 
     @property

@@ -100,6 +100,8 @@ def times(*terms: Term) -> Term:
     """A product with its sign and numbers first. Beside data it reads as α y x does."""
     unsigned = [parts_of("minus", term)[0] for term in terms]
     factors = [part for term in unsigned for part in parts_of("times", term) if part != ONE]
+    if ZERO in factors:
+        return ZERO
     if HALF in factors and Number(2) in factors:
         factors.remove(HALF)
         factors.remove(Number(2))

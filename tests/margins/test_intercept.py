@@ -104,6 +104,8 @@ def other_functions(p):
             p.b + p.X @ (p.w + slope),
             p.penalize("sparse", cp.norm1(slope) / 100),
         ),
+        "a prior inside f": (p.b + p.X @ (p.w + 1), p),
+        "half the slope": (p.b + p.X @ p.w / 2, p),
         "side information": (p.f + np.sin(7 * X) @ slope, p),
         "an offset for each group": (p.f + np.eye(3)[np.arange(24) % 3] @ slope, p),
         "centred through f": (p.f - (X.mean(axis=0) + 1) @ p.w, p),
@@ -119,6 +121,55 @@ def test_a_loss_on_another_function_gives_no_predictions(name, loss):
     solution = p.penalize("loss", cp.sum(loss(1 - cp.multiply(p.y, function)))).solve()
     with pytest.raises(fm.NotApplicable, match="'loss'"):
         solution.predict(NEW)
+
+
+@pytest.mark.parametrize(
+    "name", ["minus b", "half the slope", "one longer slope", "a prior inside f"]
+)
+def test_nor_does_its_dual(name):
+    function, p = other_functions(fm.classifier(X, y))[name]
+    dual = p.penalize("loss", cp.sum(cp.pos(1 - cp.multiply(p.y, function)))).dual()
+    with pytest.raises(fm.NotApplicable, match="not the function that was fitted"):
+        dual.solve().predict(NEW)
+
+
+@pytest.mark.parametrize("loss", [lambda e: cp.maximum(0.33 * e, -0.67 * e), cp.square])
+@pytest.mark.parametrize("reads", ["bags", "points"])
+def test_a_loss_on_other_values_of_f_keeps_its_intercept_in_the_dual(reads, loss):
+    mixing = np.kron(np.eye(8), np.ones(3) / 3)
+    p, w, b = fm.regressor(X, TARGET), cp.Variable(3), cp.Variable()
+    values = mixing @ p.f if reads == "bags" else p.at(mixing @ X)
+    p = p.penalize("loss", cp.sum(loss(mixing @ TARGET - values)))
+    by_hand = cp.sum_squares(w) / 2 + cp.sum(loss(mixing @ (TARGET - X @ w) - b))
+    cp.Problem(cp.Minimize(by_hand)).solve("CLARABEL")
+    for side in p, p.dual():
+        assert side.solve().predict(NEW) == pytest.approx(NEW @ w.value + b.value, abs=1e-4)
+    assert "0 · 0" not in str(p.dual())
+
+
+def test_a_tube_whose_width_varies_is_no_part_of_f():
+    def objective(f):
+        width = X @ (v := cp.Variable(3)) + cp.Variable()
+        slack = cp.sum(cp.pos(cp.abs(TARGET - f) - width))
+        return cp.sum_squares(v) / 2 + 0.3 * cp.sum(width) + slack
+
+    p, w, b = fm.regressor(X, TARGET), cp.Variable(3), cp.Variable()
+    cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + objective(X @ w + b))).solve("CLARABEL")
+    found = p.penalize("loss", objective(p.f)).solve().predict(NEW)
+    assert found == pytest.approx(NEW @ w.value + b.value, abs=1e-4)
+
+
+def test_a_sphere_under_the_linear_kernel_is_no_half_space():
+    d = fm.one_class(X + 3, nu=0.3).dual()
+    solution = d.penalize("sphere", -3.6 * ((X + 3) ** 2).sum(axis=1) @ d.alpha).solve()
+    with pytest.raises(fm.NotApplicable, match="another level at each observation"):
+        solution.predict(NEW)
+
+
+def test_a_detector_with_a_level_beside_its_intercept_is_unbounded():
+    p, rho = fm.detector(X), cp.Variable(name="rho")
+    with pytest.raises(fm.Unbounded, match="rho"):
+        p.penalize("loss", cp.sum(cp.pos(rho - p.f)) / 8 - rho).solve()
 
 
 def test_a_variable_beside_f_in_another_row_is_no_intercept():

@@ -51,6 +51,8 @@ class DerivedDual(Dual):
     lasso : str
         The name of the penalty that held ‖w‖₁, or empty. It does not set the scale of α, as a term
         of the objective's own row would, so the primal gets it back as a penalty.
+    is_through_f : bool
+        Whether the primal held b and X only as the sum b + Xw.
     """
 
     total: cp.Expression
@@ -59,6 +61,7 @@ class DerivedDual(Dual):
     offset: cp.Expression
     ridge: cp.Expression
     lasso: str
+    is_through_f: bool
 
     @property
     def is_offset(self) -> bool:

@@ -37,7 +37,7 @@ def with_middle_intercept(
     if hinges is not None and len(hinges.shared) > 1:
         free[position[hinges.shared]] = False
         for column, pushes in zip(position[hinges.shared], hinges.pushes.T, strict=True):
-            if problem.c[column] and np.ptp(pushes) <= ALIKE * abs(pushes[0]):
+            if problem.c[column] and pushes[0] and np.ptp(pushes) <= ALIKE * abs(pushes[0]):
                 edges = [
                     dict.fromkeys(shift, side) | {column: 1 / pushes[0]} for side in (1.0, -1.0)
                 ]
