@@ -15,13 +15,17 @@ USUAL_POWER = 0.4
 
 
 def cost_for_budget(
-    slack_at: Callable[[float], float], budget: float, cost: float, tolerance: float
+    slack_at: Callable[[float], float],
+    budget: float,
+    cost: float,
+    tolerance: float,
+    power: float = USUAL_POWER,
 ) -> float:
     """Search from ``cost`` until ``slack_at``, which falls as the cost rises, is within a relative
     ``tolerance`` of the budget. Returns the last cost tried if no cost gets there.
 
-    Slack is nearly a power of the cost, so the search is on their logarithms: by secant steps until
-    it has passed the budget, and then by Brent's method.
+    Slack is nearly a power of the cost, first guessed to be -``power``. So the search is on their
+    logarithms: by secant steps until it has passed the budget, and then by Brent's method.
     """
 
     @cache
@@ -32,7 +36,7 @@ def cost_for_budget(
         # Either may be zero, and beyond this ratio a step is a full stride anyway.
         return np.log(np.clip(slack / budget if budget > 0 else STRIDE, 1 / STRIDE, STRIDE))
 
-    rise, power = 0.0, USUAL_POWER
+    rise = 0.0
     for _ in range(MAX_STRIDES):
         if excess(rise) == 0 or abs(rise) > np.log(REACH):
             break

@@ -10,6 +10,7 @@ from formulations.core.inputs import Array
 from formulations.core.limits import Job
 from formulations.derive.box import BoxDual, Point
 from formulations.errors import NotCertified
+from formulations.kernels.spaces import NOISE_MARGIN
 from formulations.solving.kernel.iterative import REDUCTION, Triangle, single_error
 from formulations.solving.kernel.low_rank import LowRank
 from formulations.solving.kernel.matrix import Matrices, scores_of
@@ -20,8 +21,6 @@ EPSILON = np.finfo(float).eps
 ACCURATE = 2e-10
 # Where all of K is stored, the last digits cost little, and this is the aim.
 EXACT = 1e-13
-# The aim is at least this many times the rounding error of a score.
-NOISE_MARGIN = 3.0
 # With this much rounding error in the scores, no answer near the present one can be certified.
 SWAMPED = 1e-5
 

@@ -16,7 +16,8 @@ from formulations.core.threads import thread_map
 from formulations.derive.box import BoxDual, Point
 from formulations.errors import NotCertified
 from formulations.kernels.products import KernelMatrix
-from formulations.solving.kernel.batch import EPSILON, EXACT, NOISE_MARGIN, SWAMPED, Batch
+from formulations.kernels.spaces import NOISE_MARGIN
+from formulations.solving.kernel.batch import EPSILON, EXACT, SWAMPED, Batch
 from formulations.solving.kernel.low_rank import LowRank, is_sparse_and_wide, own_rank
 from formulations.solving.kernel.matrix import Matrices
 from formulations.solving.kernel.newton import DAMPING, settle

@@ -9,7 +9,7 @@ from formulations.certificate.results import Proposal
 from formulations.core.inputs import Array
 from formulations.core.limits import Abandoned, Job
 from formulations.core.threads import single_threaded_blas
-from formulations.derive.box import Point
+from formulations.derive.box import BALANCED, Point
 from formulations.derive.forms import Forms
 from formulations.derive.standard import snapped
 from formulations.errors import NotCertified
@@ -25,8 +25,6 @@ from formulations.solving.kernel.posing import Posed
 from formulations.solving.kernel.totals import Totals
 
 NAME = "DECOMPOSITION"
-# A sum that is below this share of its terms is zero, but for rounding.
-CANCELLED = 1e-14
 # A hard margin is sought at these multiples of 1/variance; beyond them rounding swamps the margin.
 HARD_MARGIN_COSTS = (1e2, 1e5, 1e8, 1e10)
 # Solves are slow from this multiple on, so the search then asks whether the budget is in reach.
@@ -100,7 +98,7 @@ class _Search:
         if np.abs(at.scores).max() < noise and not self.dual.target.any():
             by_point, shared = 0 * by_point, snapped(shared, noise)
         # So it is when equal rows with opposite labels cancel.
-        if np.abs(by_point).max() <= CANCELLED * np.abs(a).max():
+        if np.abs(by_point).max() <= BALANCED * np.abs(a).max():
             by_point = 0 * by_point
         self.proposal = self.posed.proposal(self.c, a, shared, by_point, method)
 
@@ -147,7 +145,7 @@ class _Search:
             raise NotCertified(NO_HARD_MARGIN)
         given = np.abs(usage) @ np.abs(problem.c) / (usage**2).sum(axis=1)
         given = np.where(given, given, natural * is_priced)
-        prices = Totals(slack_at, usage, caps, given).prices(prices)
+        prices = Totals(slack_at, usage, caps, given).prices(prices, not usage[0, column].all())
         if not np.array_equal(prices, self.prices):
             self.solve(prices)
         self.job.memory["price"] = prices[widest] or natural[widest]

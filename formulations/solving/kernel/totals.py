@@ -31,8 +31,11 @@ class Totals:
         self.usage, self.caps, self.given = usage[:, used], caps, given
         self._slack = lru_cache(2)(lambda prices: slack_at(np.array(prices))[used])
 
-    def prices(self, start: Array) -> Array:
-        """Prices at which each total is at its cap, or is below it and has no price."""
+    def prices(self, start: Array, is_partial: bool) -> Array:
+        """Prices at which each total is at its cap, or is below it and has no price.
+
+        A total on only part of the slack falls about twice as fast, as the intercept can give way.
+        """
         if self._is_met(start, self._excess(start)):
             return start
         if len(start) > 1:
@@ -44,7 +47,8 @@ class Totals:
         def total_at(cost: float) -> float:
             return (self._excess(price_of(cost)) + self.caps)[0]
 
-        return price_of(cost_for_budget(total_at, self.caps[0], (self.given + start)[0], TOLERANCE))
+        cost, power = (self.given + start)[0], USUAL_POWER * (1 + is_partial)
+        return price_of(cost_for_budget(total_at, self.caps[0], cost, TOLERANCE, power))
 
     def _excess(self, prices: Array) -> Array:
         return self.usage @ self._slack(tuple(prices)) - self.caps
