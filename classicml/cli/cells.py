@@ -10,12 +10,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from classicml.cli.sheet import LIKE_A_NUMBER, SAMPLE, Sheet, as_text, tidy
+from classicml.cli.sheet import FEW_LEVELS, LIKE_A_NUMBER, SAMPLE, Sheet, as_text, tidy
 from classicml.cli.terminal import listed
 from formulations.core.inputs import LARGEST_VALUE
 
-# With more different cells than this, "5 kg" is a measurement; with fewer, "2nd" is a category.
-FEW_LEVELS = 10
 # What stands for a missing value among numbers. Among categories, each is a category.
 NO_NUMBER = {"", "NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "?"}
 UNIT = re.compile("[$€£¥%]")

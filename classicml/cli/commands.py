@@ -109,7 +109,9 @@ def fit(
     nu: Annotated[Many, _values("A share of rows, in place of a cost, or of svr's tube.")] = None,
     tube: Annotated[Many, _values("svr: the error that is free, in the target's units.")] = None,
     class_weight: Annotated[Many, _values("svc, svm: none or balanced.")] = None,
-    kernel: Annotated[Many, _values("svm, svr: rbf (the default), poly or linear.")] = None,
+    kernel: Annotated[
+        Many, _values("svm, svr: rbf (the default), poly, laplacian, linear.")
+    ] = None,
     gamma: Annotated[Many, _values("rbf, poly: a number, scale or auto.")] = None,
     degree: Annotated[Many, _values("poly: 3 by default.")] = None,
     coef0: Annotated[Many, _values("poly: 1 by default.")] = None,
@@ -117,7 +119,7 @@ def fit(
     solver: Annotated[Many, _values("clarabel, osqp, ecos or scs.", "NAME")] = None,
     time_limit: Annotated[Many, _values("For each fit; 600 by default.", "SECONDS")] = None,
     k: Annotated[Many, typer.Option("--k", "-k", metavar="LIST", help="knn: default 1-25.")] = None,
-    metric: Annotated[Many, _values("knn: auto, euclidean, manhattan, hamming or gower.")] = None,
+    metric: Annotated[Many, _values("knn: euclidean, manhattan, cosine, hamming, gower.")] = None,
     weights: Annotated[Many, _values("knn: uniform (the default) or distance.")] = None,
     folds: Annotated[int, typer.Option(min=0, metavar="N", help="0 skips cross-validation.")] = 5,
     nested: Annotated[bool | None, typer.Option(help="Score the choice of setting too.")] = None,

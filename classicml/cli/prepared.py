@@ -44,17 +44,10 @@ class Column:
     deviation: float = 1.0
 
     def read(self, cells: Cells) -> np.ndarray | pd.Categorical:
-        """New cells as values of this column, in which 27% and 0.27 are the same number."""
+        """New cells as this column's values. They may lack its sign, unless 27 could mean 27%."""
         if self.kind == "categorical":
             return cells.categories(known=self.levels)
-        if cells.sample and {self.unit, unit := cells.unit} == {"%", ""}:
-            given = cells.numbers(unit)
-            values = given / 100 if unit else given * 100
-            # A bare 27 may stand for 27% too, so the training rows must bear the reading out.
-            off, off_as_given = (abs(pd.Series(v).mean() - self.mean) for v in (values, given))
-            if off <= 3 * self.deviation and (self.unit or off_as_given > 3 * self.deviation):
-                return values
-        return cells.numbers(self.unit)
+        return cells.numbers(self.unit if cells.unit or self.unit == "%" else "")
 
 
 @dataclass(frozen=True)
@@ -109,6 +102,9 @@ class Recipe:
             names = [c.name for c in self.columns if has_target or c.kind != "target"]
             if len(names) != len(sheet.names):
                 raise ValueError(f"{path} has {len(sheet.names)} columns, not {len(names)}.")
+            may_be_stray = has_target and names[-1] != self.target.name  # From a last comma.
+            if may_be_stray and sheet.cells.iloc[:, -1].eq("").all():
+                raise ValueError(f"{path} ends in an empty column. Delete it, or fill it with NA.")
             sheet = replace(sheet, cells=sheet.cells.set_axis(names, axis=1))
         return sheet, self.features(sheet)
 
@@ -208,16 +204,13 @@ class FileModel:
         """
         dialect, name, y = sheet.dialect, self.recipe.target.name, self._answers(X)
         table = sheet.cells.astype(object).map(as_text, decimal=dialect.decimal)
-        while (position := sheet.find(name)) is not None and "".join(
-            table.iloc[:, position]
-        ).strip():
+        while (at := sheet.find(name)) is not None and "".join(table.iloc[:, at]).strip():
             name += "_predicted"
         answers = (float(f"{value:.{DIGITS}g}") for value in y) if y.dtype.kind == "f" else y
-        column = name if position is None else table.columns[position]
+        column = name if at is None else table.columns[at]
         table[column] = [as_text(answer, dialect.decimal) for answer in answers]
-        grid = pd.DataFrame(
-            np.vstack([table.columns, table])[sheet.header_line == 0 :], dtype=object
-        )
+        lines = np.vstack([table.columns, table])[sheet.header_line == 0 :]
+        grid = pd.DataFrame(lines, dtype=object)
         safe = grid.map(lambda cell: f"'{cell}" if FORMULA.match(cell) else cell)
         text = safe.to_csv(sep=dialect.sep, header=False, index=False, lineterminator="\n")
         about = {"file": str(path), "rows": len(y), "column": name} | self.recipe.gaps(sheet, X)
@@ -233,5 +226,5 @@ def as_file_model(model: FileModel | BaseEstimator) -> FileModel:
             "The model was saved from Python, and not every column of it is a named number. "
             "Predict with it there, or make the file with classicml fit --save."
         )
-    columns = [Column(name, "numeric", deviation=0) for name in model.feature_names_in_]
+    columns = [Column(name, "numeric") for name in model.feature_names_in_]
     return FileModel(Recipe((*columns, Column("prediction", "target")), Dialect()), model)

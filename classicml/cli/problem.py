@@ -8,10 +8,10 @@ import pandas as pd
 import typer
 from sklearn.pipeline import Pipeline
 
-from classicml.cli.cells import FEW_LEVELS, Cells
+from classicml.cli.cells import Cells
 from classicml.cli.prepared import Column, Preparation, Recipe
 from classicml.cli.request import Dialect, Method, Setting
-from classicml.cli.sheet import Sheet
+from classicml.cli.sheet import FEW_LEVELS, Sheet
 from classicml.cli.totals import total_lines
 
 # A margin classifier solves a program for each pair of classes.

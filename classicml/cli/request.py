@@ -75,7 +75,7 @@ def read_options(model: Model, given: dict[str, list[str]], folds: int) -> dict[
         if name in options and not set(kernels) & set(options["kernel"]):
             raise ValueError(f"--{name} needs --kernel {' or '.join(kernels)}.")
     if folds == 1 or (not folds and any(len(values) > 1 for values in options.values())):
-        raise ValueError("A score needs folds, at least 2. Only one setting can have --folds 0.")
+        raise ValueError("A score needs folds, at least 2. --folds 0 fits one setting, unscored.")
     _require_few(math.prod(len(values) for name, values in options.items() if name != "k"))
     _require_few(len(options.get("k", ())))
     return {name: options[name] for name in PARAMETERS if name in options}

@@ -27,6 +27,8 @@ from classicml.cli.terminal import counted, listed
 HEAD = 50
 # The decimal mark is judged by ten times this many cells, and a column by this many different ones.
 SAMPLE = 1000
+# With more different cells than this, "5 kg" is a measurement; with fewer, "2nd" is a category.
+FEW_LEVELS = 10
 # Rows times columns, once each category has a column: 400 MB for each copy.
 MOST_CELLS = 50_000_000
 LIKE_A_NUMBER = re.compile(r"[('+\-−$€£¥ ]*[.,]?\d[\d.,' ]*(?:[eE][+-]?\d+)?[)$€£¥% -]*")
@@ -54,10 +56,12 @@ def as_text(value: object, decimal: str | None = None) -> str:
 def with_decimal_mark(dialect: Dialect, cells: pd.DataFrame) -> Dialect:
     """Settle the decimal mark, if some of these cells leave no doubt of it."""
     sample = map(as_text, cells.iloc[:: max(1, cells.size // (10 * SAMPLE))].to_numpy().ravel())
-    found = map(DECIMAL_MARK.fullmatch, filter(LIKE_A_NUMBER.fullmatch, sample))
-    marks = [match[1] or "." for match in found if match]
+    found = {cell: DECIMAL_MARK.fullmatch(cell) for cell in filter(LIKE_A_NUMBER.fullmatch, sample)}
+    marks = [match[1] or "." for match in found.values() if match]
     usual = max(".,", key=marks.count) if marks else None
-    return replace(dialect, decimal=dialect.decimal or usual)
+    doubts = sum("," in cell and not match for cell, match in found.items())
+    is_doubtful = usual == "," and len(marks) < min(doubts, FEW_LEVELS)  # They may be codes: 1,2.
+    return replace(dialect, decimal=dialect.decimal or (None if is_doubtful else usual))
 
 
 def require_room(cells: int, what: str, remedy: str) -> None:
@@ -199,6 +203,10 @@ def _delimited(path: Path, content: io.BytesIO, dialect: Dialect) -> Sheet:
         sep = dialect.sep or _separator(head)
         reader = csv.reader(lines, delimiter=sep, skipinitialspace=True, strict=True)
         for cells in reader:
+            joined = (reader.line_num - last - 1) * (len(cells) - 1)
+            may_be_prose = sep == "," and len(cells) == 2  # It can have a comma on each line.
+            if joined > 2 and "".join(cells).count(sep) == joined and not may_be_prose:
+                raise csv.Error(f"a quoted cell takes in whole rows, up to line {reader.line_num}")
             rows[last + 1], last = tuple(cells), reader.line_num
     except csv.Error as error:
         raise ValueError(f"{path}, line {last + 1}: {error}. Check its quotation marks.") from None
@@ -220,8 +228,8 @@ def _workbook(path: Path, content: io.BytesIO, dialect: Dialect) -> Sheet:
     sheets = [dialect.sheet] if dialect.sheet else None
     as_they_are = {"header": None, "dtype": object, "na_filter": False}
     book = pd.read_excel(content, sheets, engine="calamine", **as_they_are)
-    grids = [grid.loc[:, grid.ne("").any()] for grid in book.values()]
-    grid = max(grids, key=lambda grid: min(grid.shape) > 1)
+    grid = max(book.values(), key=lambda grid: min(len(grid), grid.ne("").any().sum()) > 1)
+    grid = grid.loc[:, grid.ne("").any() | (dialect.header is False)]  # Positions must then hold.
     # Numbers that are stored as text may have decimal commas, and the others must then match.
     dialect = with_decimal_mark(dialect, grid).of_typed_format()
     rows = grid.map(as_text, decimal=dialect.decimal).itertuples(index=False, name=None)

@@ -11,7 +11,7 @@ from formulations.core.inputs import LARGEST_VALUE
 # A label, perhaps with the name of a group of rows before or after it.
 TOTAL = re.compile(r"(?:grand )?totals?|sub-?totals?\b.*|.+ sub-?total|(.+) total|total:? (.+)")
 # Average is a common category too, so these are labels only at the end of a file.
-SUMMARIES = ("sum", "mean", "average", "summe", "gesamt")
+SUMMARIES = ("sum", "mean", "average", "avg", "median", "min", "max", "std", "summe", "gesamt")
 # A likely sum has this many terms, as 1, 2, 3 is common, and is this close, as terms are rounded.
 LIKELY = 3, 1e-3
 # A sum of this many terms that is this close is no coincidence, if it stands in two columns.
@@ -20,7 +20,8 @@ CERTAIN = 10, 1e-9
 
 def total_lines(columns: list[Cells], target: Cells, kinds: dict[int, str]) -> list[int]:
     """The lines at either end that are surely totals. Any other sign of a total is refused."""
-    lines, observed, labels = target.column.index, _is_filled(target), [*map(_labels, columns)]
+    lines, observed = target.column.index, _is_filled(target)
+    labels = [_labels(cells) for j, cells in enumerate(columns) if kinds.get(j) != "categorical"]
     is_last = observed & np.any([lone for lone, _ in labels], axis=0)
     # Such labels count only in an unbroken run at the end, apart from rows without a target.
     is_last &= np.logical_and.accumulate((is_last | ~observed)[::-1])[::-1]
@@ -39,7 +40,7 @@ def total_lines(columns: list[Cells], target: Cells, kinds: dict[int, str]) -> l
     is_end = lines.isin([*rest[:1], *rest[-1:]])
     is_kept = observed & ~is_last & ~(is_end & (certain >= 2))
     is_likely = (categories == 0) & ((2 * likely > numbers) | (is_end & (certain == 1)))
-    labelled = [found for j, (_, found) in enumerate(labels) if kinds.get(j) != "categorical"]
+    labelled = [found for _, found in labels]
     if (doubtful := lines[is_kept & np.any([is_likely, certain >= 2, *labelled], axis=0)]).size:
         raise ValueError(
             f"{target.sheet.path}, line {doubtful[0]}, seems to hold the totals of other rows. "

@@ -68,14 +68,40 @@ def test_only_options_that_exist_are_advised(cells, cell, option, shell):
         model.predict(pd.read_csv("new.csv"))
 
 
-def test_percentages_carry_between_text_and_fractions(shell):
+def test_a_currency_sign_may_be_left_out(shell):
+    trained(shell, ["$5", "$27", "$60"])
+    Path("new.csv").write_text("x\n60\n27\n")
+    assert predicted(shell, "new.csv") == [30, 20]
+
+
+def test_without_a_header_an_empty_column_shifts_no_other(shell):
+    Path("a.csv").write_text("10,1,5\n20,2,7\n" * 2)
+    shell.text("fit knn a.csv --no-header --target 1 --numeric 1 -k 1 --folds 0 --save m")
+    pd.DataFrame([[None, 2, 7], [None, 1, 5]]).to_excel("new.xlsx", index=False, header=False)
+    shell.text(PREDICT.format("new.xlsx"))
+    assert Path("out.csv").read_text() == "20,2,7\n10,1,5\n"
+    Path("new.csv").write_text("2,7,\n1,5,\n")
+    assert "ends in an empty column" in shell.refusal(PREDICT.format("new.csv"))
+
+
+def test_a_few_codes_do_not_settle_the_decimal_mark(shell):
+    rows = (f'"{k % 9 + 1},{100 + 7 * k}","1,{2 + k % 2}",{"ab"[k % 2]}\n' for k in range(20))
+    Path("a.csv").write_text("pay,options,y\n" + "".join(rows))
+    assert "ambiguous" in shell.refusal("fit svc a.csv --target y --ignore options")
+
+
+def test_stray_quotation_marks_swallow_no_rows(shell):
+    notes = ["fine", '"big screen', "fine", "fine", 'screen 12"', "fine"]
+    rows = (f"{k / 2}\t{note}\t{'ab'[k % 2]}\n" for k, note in enumerate(notes))
+    Path("a.tsv").write_text("x\tnote\ty\n" + "".join(rows))
+    assert "line 3: a quoted cell takes in whole rows" in shell.refusal("fit svc a.tsv --target y")
+
+
+def test_a_percentage_is_never_guessed_from_a_bare_number(shell):
     trained(shell, ["5%", "27%", "60%"])
-    pd.DataFrame({"x": [0.27, 0.6], "y": [20, 30]}).to_excel("new.xlsx", index=False)
-    assert predicted(shell, "new.xlsx") == [20, 30]
-    pd.DataFrame({"x": [27, 60]}).to_excel("bare.xlsx", index=False)
-    assert "the sign %" in shell.refusal(PREDICT.format("bare.xlsx"))
-    shell.text("fit knn new.xlsx --target y --folds 0 --sep ; -k 1 --predict a.csv --output b.csv")
-    assert pd.read_csv("b.csv", sep=";").y_predicted.tolist() == [20, 20, 30] * 2
+    for bare in [0.27, 0.6], [27, 60]:
+        pd.DataFrame({"x": bare}).to_excel("bare.xlsx", index=False)
+        assert "the sign %" in shell.refusal(PREDICT.format("bare.xlsx"))
     trained(shell, [5, 27, 60])
     Path("new.csv").write_text("x\n27%\n")
     assert "no unit" in shell.refusal(PREDICT.format("new.csv"))
