@@ -10,10 +10,12 @@ import cvxpy as cp
 
 from formulations.certificate.results import Certificate
 from formulations.core.constants import constants
+from formulations.core.cvxpy_api import AddExpression, Promote
 from formulations.core.limits import Job, OutOfTime
+from formulations.core.model import Primal
 from formulations.core.rows import Statement
 from formulations.core.threads import single_threaded_blas
-from formulations.core.trees import rewrite, swapping
+from formulations.core.trees import arguments, bare, rewrite, swapping
 from formulations.derive.dual.recovery import DerivedDual
 from formulations.derive.duality import other_side
 from formulations.derive.forms import Forms, Parameters
@@ -69,16 +71,41 @@ def solved(program: S, job: Job) -> Solution[S]:
 def _needs_primal(forms: Forms, reading: Reading, certificate: Certificate) -> bool:
     """Whether a derived dual must be read from its primal, as its own rows could mislead.
 
-    They are trusted only in the book's own form: the primal held w and b as f does, each row is
-    about one observation, and the intercept is the multiplier of the balance alone.
+    They are trusted only in the book's own form: the objective is as it was derived, the primal had
+    ½‖w‖² and losses of single values of f, and the intercept is the multiplier of the balance.
     """
     program, model, problem = forms.stated, forms.stated.model, forms.problem
     if not isinstance(model, DerivedDual):
         return False
-    is_edited = any(row.edited for row in [program.rows[0], *program.penalty_rows])
-    if not model.is_through_f or (is_edited and problem.outputs > 1):
-        return True
-    if certificate.distance is None or not (problem.intercept.size and reading.is_balance_alone):
+    if program.penalty_rows or program.rows[0].edited or not _is_through_f(model.source):
         return True
     is_about_several = forms.reads_f & (row_owners(problem, forms.data.n) == NOBODY)
-    return bool(problem.scores > forms.data.y.size + problem.outputs or is_about_several.any())
+    has_points = problem.scores > forms.data.y.size + problem.outputs
+    if (
+        has_points
+        or is_about_several.any()
+        or not (problem.is_isotropic and problem.intercept.size)
+    ):
+        return True
+    return certificate.distance is None or not reading.is_balance_alone
+
+
+def _is_through_f(program: Statement) -> bool:
+    """Whether each node that holds b or Xw is a sum with one of each, and only Xw holds X.
+
+    A convex form that stands ‖w‖ ≤ t for an equation does not count, as that must be checked.
+    """
+    model = program.model
+    assert isinstance(model, Primal)
+    for node in program.nodes:
+        terms = [bare(term) for term in arguments(node)]
+        levels = sum(term is model.intercept for term in terms)
+        scores = sum(model.scored(term) is not None for term in terms)
+        if isinstance(node, AddExpression):
+            if levels != scores:
+                return False
+        elif scores or (levels and not isinstance(node, Promote)):
+            return False
+        if any(term is model.X for term in terms) and model.scored(node) is None:
+            return False
+    return model.length is None or not program.uses(model.length)

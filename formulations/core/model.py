@@ -74,13 +74,15 @@ class Dual:
 
     def rewritten(self, image: Callable[[Node], Node]) -> Self:
         """The model with the image of each tree that it holds, a subclass's included."""
-        held = {field.name: getattr(self, field.name) for field in fields(self)}
-        images: dict[str, Any] = {
-            name: tuple(map(image, part)) if isinstance(part, tuple) else image(part)
-            for name, part in held.items()
-            if not isinstance(part, str | bool)
-        }
-        return replace(self, **images)
+
+        def of(part: Any) -> Any:
+            if isinstance(part, tuple):
+                return tuple(map(image, part))
+            if hasattr(part, "rewritten"):  # A whole program.
+                return part.rewritten(image)
+            return part if isinstance(part, str) else image(part)
+
+        return replace(self, **{each.name: of(getattr(self, each.name)) for each in fields(self)})
 
 
 Model: TypeAlias = Primal | Dual

@@ -17,8 +17,10 @@ from formulations.core.cvxpy_api import (
     Promote,
     Sum,
     entries_marked,
+    index,
     multiply,
     renumber,
+    special_index,
 )
 from formulations.core.inputs import Matrix
 
@@ -131,6 +133,19 @@ def terms(expression: cp.Expression) -> tuple[list[tuple[float, cp.Expression]],
         else:
             found.append((factor, node))
     return found, constant
+
+
+def with_parts_joined(summands: Iterable[cp.Expression]) -> list[cp.Expression]:
+    """The same sum, with one term for all those that take only some entries of an array.
+
+    So Σ α over one class, less Σ α over the other, is seen to be y·α.
+    """
+    whole: list[cp.Expression] = []
+    parts: list[cp.Expression] = []
+    for term in summands:
+        is_part = any(isinstance(n, index | special_index) and n.variables() for n in walk([term]))
+        (parts if is_part else whole).append(term)
+    return whole + ([sum(parts[1:], parts[0])] if parts else [])
 
 
 def euclidean(node: Node) -> tuple[cp.Expression, int] | None:

@@ -5,6 +5,7 @@ quadratic form aᵀKa = ‖g‖², where a holds the coefficients of its expansi
 """
 
 from dataclasses import replace
+from typing import cast
 
 import cvxpy as cp
 import numpy as np
@@ -16,7 +17,7 @@ from formulations.core.limits import MAX_ENTRIES
 from formulations.core.model import Dual, Primal
 from formulations.core.rows import Row, Statement
 from formulations.core.symbols import Points, counted
-from formulations.core.trees import terms
+from formulations.core.trees import arguments, terms, with_parts_joined
 from formulations.derive.affine import Affine, stack
 from formulations.derive.lowering import Lowering, Segment, Unsupported
 from formulations.derive.recognition import as_own_form
@@ -44,6 +45,8 @@ class Compiled(Lowering):
         self.multipliers: dict[Row, list[Segment]] = {}
         self.slope = no_columns()
         self.begin()
+        for row in program.rows:
+            self.note_sign(row.item)
         for row in program.rows:
             self.owner = row.name
             try:
@@ -271,9 +274,12 @@ class CompiledDual(Compiled):
             centre = Affine(np.zeros(self.outputs), {})
             ties = stack([self.expansion.taken(by_row), centre, Affine.of(self.slope) * -1.0])
             self.segments.insert(0, Segment("zero", ties, ""))
-        found, sense = terms(self.program.goal.expr)[0], self.program.sense
+        goal, penalties = self.program.rows[0], self.program.penalty_rows
+        sums = [self.program.sense * arguments(goal.item)[0], *(row.item for row in penalties)]
         self.linear_terms = [
-            self.value(node) * (sense * k) for k, node in found if node.is_affine()
+            self.value(term)
+            for each in map(terms, cast(list[cp.Expression], sums))
+            for term in with_parts_joined(k * node for k, node in each[0] if node.is_affine())
         ]
         return self.standard()
 

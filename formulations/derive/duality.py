@@ -9,14 +9,14 @@
 """
 
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import cvxpy as cp
 
-from formulations.core.cvxpy_api import AddExpression, DivExpression, Promote
+from formulations.core.cvxpy_api import DivExpression
 from formulations.core.model import Dual, Primal
 from formulations.core.rows import Row, Statement
-from formulations.core.trees import Node, arguments, bare, is_sum_of_sizes, walk
+from formulations.core.trees import Node, is_sum_of_sizes, walk
 from formulations.derive.dual import naming
 from formulations.derive.dual.adjoints import summed_to
 from formulations.derive.dual.forms import Form, Term, Unknown
@@ -119,14 +119,18 @@ def _total(system: System, model: Primal, weights: Form) -> Form:
 def other_side(program: S) -> S:
     """The Lagrangian dual of a convex primal, or the primal of a dual, with the same optimum.
 
+    A derived dual that has not been edited gives back the program that it came from.
+
     Raises
     ------
     NotApplicable
         If a row holds an atom without a rule or an integer variable, if a nonlinear kernel cannot
         be kept as K, or if a dual no longer holds its own quadratic form.
     """
+    model, X, now = program.model, program.model.X, [id(row.item) for row in program.rows]
+    if isinstance(model, DerivedDual) and now == list(map(id, model.items)):
+        return cast(S, model.source)
     derivation = Derivation.of(program)
-    model, X = program.model, program.model.X
     if derivation.obstacle and X.kernel:
         raise NotApplicable(
             f"{derivation.obstacle}, so the dual would need a square root of K and not K itself. "
@@ -144,34 +148,18 @@ def other_side(program: S) -> S:
         if lasso.terms:
             value, penalties = value - lasso, [Row(model.lasso, None, write(lasso))]
     objective = (cp.Maximize if program.sense > 0 else cp.Minimize)(write(value))
+    arranged = naming.arranged([Row("objective", None, objective), *penalties], rows)
     if isinstance(model, Primal):
         items: list[Node] = [objective, *(item for _, item in rows)]
         pairs = zip(items, system.forms, strict=False)
         unrelated = tuple(item for item, form in pairs if form not in derivation.balancing)
         of_model = derivation.coefficients, derivation.total, derivation.offset, derivation.ridge
         c, total, offset, ridge = map(write, of_model)
-        of_primal = _lasso(program, model), _is_through_f(program, model)
+        of_primal = _lasso(program, model), program, tuple(row.item for row in arranged)
         model = DerivedDual(X, c, total, unrelated, objective, offset, ridge, *of_primal)
     else:
         model = Primal(X, *(names[unknown] for unknown in derivation.plane))
-    first = [Row("objective", None, objective), *penalties]
-    return type(program).of(program.data, naming.arranged(first, rows), model)
-
-
-def _is_through_f(program: Statement, model: Primal) -> bool:
-    """Whether each node that holds b or Xw is a sum with one of each, and only Xw holds X."""
-    for node in program.nodes:
-        terms = [bare(term) for term in arguments(node)]
-        levels = sum(term is model.intercept for term in terms)
-        scores = sum(model.scored(term) is not None for term in terms)
-        if isinstance(node, AddExpression):
-            if levels != scores:
-                return False
-        elif scores or (levels and not isinstance(node, Promote)):
-            return False
-        if any(term is model.X for term in terms) and model.scored(node) is None:
-            return False
-    return True
+    return type(program).of(program.data, arranged, model)
 
 
 def _lasso(program: Statement, model: Primal) -> str:

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from formulations.core import cvxpy_api as api
 from formulations.core.inputs import Array, Matrix
-from formulations.core.trees import arguments, attribute_rows, bare, euclidean
+from formulations.core.trees import Node, arguments, attribute_rows, bare, euclidean
 from formulations.derive.affine import Affine, applied, flat, stack
 from formulations.derive.cones import Cones
 from formulations.derive.standard import Block, Standard, joined
@@ -63,7 +63,7 @@ class Lowering:
         # Variables whose squares go through a copy, since centring would change their meaning.
         self.centred: set[int] = set()
         self.slope_key = -1
-        # Variables that an earlier row holds at zero or above, so that |x| is x.
+        # Variables that a row holds at zero or above, so that |x| is x.
         self._signed: set[int] = set()
         self._known: dict[int, tuple[cp.Expression, Affine]] = {}
         self._norms: dict[tuple[object, ...], Affine] = {}
@@ -167,7 +167,9 @@ class Lowering:
         return height
 
     def _convex(self, atom: api.Atom) -> Affine:
-        if isinstance(atom, cp.abs) and atom.args[0].is_nonneg():
+        if isinstance(atom, cp.abs) and (
+            atom.args[0].is_nonneg() or id(atom.args[0]) in self._signed
+        ):
             return self.value(atom.args[0])
         if isinstance(atom, cp.norm1) and atom.size == 1:
             return self.value(cp.abs(atom.args[0])).total()
@@ -187,6 +189,13 @@ class Lowering:
         return variable
 
     # Constraints
+
+    def note_sign(self, row: Node) -> None:
+        """Remember a row that says x ≥ 0, before any row is compiled."""
+        if isinstance(row, api.Inequality) and isinstance(row.args[1], cp.Variable):
+            least = row.args[0]
+            if type(bare(least)) is cp.Constant and least.is_zero():
+                self._signed.add(id(row.args[1]))
 
     def constraint(self, row: cp.Constraint) -> list[Segment]:
         """Add a constraint. Its multipliers are the sum of those of the segments returned."""
@@ -218,8 +227,6 @@ class Lowering:
     def _comparison(self, row: api.Equality | api.Inequality) -> list[Segment]:
         """left = right, or left ≤ right. A cap on the largest of some entries is a cap on each."""
         (left, right), shape = row.args, row.shape
-        if isinstance(right, cp.Variable) and type(bare(left)) is cp.Constant and left.is_zero():
-            self._signed.add(id(right))
         if isinstance(left, cp.norm_inf | cp.max) and row.size == 1 and not left.is_constant():
             left = left.args[0] if isinstance(left, cp.max) else cp.abs(left.args[0])
             shape = left.shape

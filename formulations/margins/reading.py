@@ -124,7 +124,10 @@ class Reading:
 
     @property
     def _unit(self) -> float:
-        return self._level.unit if self._level else 1.0
+        """What f is divided by. With no margin, a stated dual's f is Σ αyK whatever its scale."""
+        if self._level:
+            return self._level.unit
+        return 1 / (self.problem.ridge or 1) if type(self.forms.convex.model) is Dual else 1.0
 
     @property
     def edge(self) -> float:

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import formulations as fm
+from tests.margins.support import derived_back
 
 N, P = 9, 3
 # Clarabel's tolerance of 1e-8, with room for the exponential cone.
@@ -111,13 +112,13 @@ def decision_values(primal):
 def test_both_sides_and_the_dual_of_the_dual_have_one_optimum(p):
     expected = pytest.approx(solved(p).value, **OPTIMUM)
     assert solved(p.dual()).value == expected
-    assert solved(p.dual().primal()).value == expected
+    assert solved(derived_back(p)).value == expected
 
 
 @pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 @given(programs(always=["small intercept"]))
 def test_the_dual_of_the_dual_has_the_same_decision_function(p):
-    assert decision_values(p.dual().primal()) == pytest.approx(decision_values(p), **DECISION)
+    assert decision_values(derived_back(p)) == pytest.approx(decision_values(p), **DECISION)
 
 
 def assert_both_sides_predict_alike(p):
@@ -156,7 +157,7 @@ def test_several_classes(loss, kernel):
     p = p.penalize("loss", loss(p)).penalize("small intercept", cp.sum_squares(p.b))
     p = p.add("points", p.at(X[:2] + 1) <= 0.2)
     assert solved(p.dual()).value == pytest.approx(solved(p).value, **OPTIMUM)
-    assert decision_values(p.dual().primal()) == pytest.approx(decision_values(p), **DECISION)
+    assert decision_values(derived_back(p)) == pytest.approx(decision_values(p), **DECISION)
 
 
 @pytest.mark.parametrize("cost", [0.3, 1, 4])

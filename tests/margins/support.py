@@ -1,5 +1,7 @@
 """Data and fixtures that the margin tests share."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from hypothesis import strategies as st
@@ -48,3 +50,9 @@ def budgeted(draw):
 
 
 costs = st.floats(-2, 3).map(lambda exponent: 10**exponent)
+
+
+def derived_back(program):
+    """The primal that is derived from the dual's rows, as it is once the dual has been edited."""
+    dual = program.dual()
+    return dataclasses.replace(dual, model=dataclasses.replace(dual.model, items=())).primal()

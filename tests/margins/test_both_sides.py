@@ -10,6 +10,7 @@ from sklearn.datasets import load_iris
 import formulations as fm
 from formulations import edits
 from formulations.derive.forms import Crossing
+from tests.margins.support import derived_back
 
 # The first two columns lie over 8 spreads from zero, so they are centred on the way.
 X, SPECIES = (part[50:] for part in load_iris(return_X_y=True))
@@ -62,7 +63,7 @@ def test_the_certificate_of_a_dual_does_not_trust_the_centring(monkeypatch):
 def test_a_lasso_penalty_sets_no_scale_on_either_side():
     p = fm.svc(X, Y, cost=2)
     p = p.penalize("lasso", 3 * cp.norm1(p.w))
-    for side in p, p.dual(), p.dual().primal():
+    for side in p, p.dual(), derived_back(p):
         solution = side.solve()
         assert solution.cost == pytest.approx(2) and solution.alpha.max() == pytest.approx(2)
 
@@ -202,3 +203,63 @@ def test_a_square_of_sizes_is_written_without_bars():
     p = fm.regressor(X[:, 1:], X[:, 0])
     dual = p.penalize("loss", cp.sum_squares(cp.pos(cp.abs(p.y - p.f) - 0.3))).dual()
     assert "(Σ_i α_i²) / 4" in str(dual) and "0.3 Σ_i |α_i|" in str(dual)
+
+
+def test_an_unedited_dual_goes_back_to_the_program_that_it_came_from():
+    p, t = fm.svc(X, Y, cost=1), cp.Parameter(name="t", value=1)
+    p = p.penalize("prior", cp.square(p.b - t))
+    assert p.dual().primal() is p
+    sides = (fm.path(side, over={"t": [-3, 5]}).b for side in (p, p.dual()))
+    assert next(sides).tolist() == pytest.approx(next(sides).tolist())
+
+
+def test_two_squares_of_scalars_are_told_apart():
+    """(4 - b)² + b² is least at b = 2, and the dual's objective holds both squares alike."""
+    x = np.arange(-3.0, 4)
+    p = fm.regressor(x, x + 4)
+    p = p.penalize("loss", cp.square(cp.mean(p.y - p.f)) + cp.square(p.b))
+    assert p.dual().solve().b == pytest.approx(2)
+
+
+SCALED = {
+    "svr": lambda: fm.svr(X[:, 1:], X[:, 0], cost=1, tube=0.3).dual(),
+    "svr with signs": lambda: edits.Sign({1: -1})(
+        fm.svr(X[:, 1:], X[:, 0], cost=1, tube=0.3)
+    ).dual(),
+    "joint": lambda: joint_dual_and_balance()[0],
+    "least squares": lambda: (d := fm.svm(X, Y, cost=1).drop("box").drop("nonnegative")).replace(
+        "objective", cp.Maximize(d["objective"].expr - cp.sum_squares(d.alpha) / 4)
+    ),
+}
+
+
+@pytest.mark.parametrize("build", SCALED.values(), ids=SCALED)
+def test_scaling_a_duals_objective_leaves_its_predictions(build):
+    dual = build()
+    new, scaled = (
+        dual.X[:9] + 0.1,
+        dual.replace("objective", cp.Minimize(-3 * dual["objective"].expr)),
+    )
+    expected = dual.solve().decision_function(new)
+    for side in scaled, scaled.primal():
+        assert side.solve().decision_function(new) == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("build", SIX_DUALS.values(), ids=SIX_DUALS)
+def test_a_price_on_the_classes_totals_fixes_the_intercept(build):
+    dual = build().drop("balance")
+    total = cp.sum(dual.alpha[SIX_Y > 0]) - cp.sum(dual.alpha[SIX_Y < 0])
+    priced = dual.penalize("price", 0.3 * total)
+    assert [priced.solve().b, priced.primal().solve().b] == pytest.approx([0.3, 0.3])
+
+
+def test_the_one_norm_of_alpha_is_its_sum():
+    dual = fm.svm(X, Y, cost=1)
+    found = dual.penalize("lasso", 0.3 * cp.norm1(dual.alpha)).solve()
+    assert found.w == pytest.approx(fm.svc(X, Y, cost=1 / 0.7).solve().w)
+
+
+def test_the_dual_of_a_relaxation_that_is_not_tight_is_refused():
+    p = fm.svc(SIX_X - 10, SIX_Y, budget=3)
+    with pytest.raises(fm.NotConvex, match="truly non-convex"):
+        p.add("narrow", p.M <= 1).dual().solve()

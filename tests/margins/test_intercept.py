@@ -8,7 +8,7 @@ from sklearn.preprocessing import scale
 from sklearn.svm import LinearSVC
 
 import formulations as fm
-from tests.margins.support import SOLVERS, sample
+from tests.margins.support import SOLVERS, derived_back, sample
 
 X, y = sample(n=24)
 NEW = np.random.default_rng(1).normal(size=(10, 3))
@@ -53,7 +53,7 @@ def test_a_shifted_intercept_crosses_to_the_dual_and_back(kind, kernel, atom):
     centre = np.array([0.2, 0, -1]) if kind == "several" else -0.5
     p = p.penalize("prior", 2 * cp.sum(atom(p.b - centre)))
     agree(p, p.dual())
-    agree(p, p.dual().primal())
+    agree(p, derived_back(p))
 
 
 @pytest.mark.parametrize("atom", [cp.square, cp.abs])

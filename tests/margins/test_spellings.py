@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 import formulations as fm
 from formulations import edits
-from tests.margins.support import SOLVERS, sample
+from tests.margins.support import SOLVERS, derived_back, sample
 
 X, y = sample(n=20)
 X[1], y[1] = X[0], -y[0]  # A row with both labels.
@@ -51,7 +51,7 @@ def test_rows_of_a_sparse_table_are_recognised():
 def test_the_dual_blames_a_centred_copy_of_x():
     blank = fm.classifier(X, y)
     p = blank.penalize("loss", hinges(cp.multiply(y, (X - X.mean(axis=0)) @ blank.w + blank.b)))
-    for refused in lambda: p.dual().solve().predict(NEW), p.dual().primal:
+    for refused in lambda: p.dual().solve().predict(NEW), lambda: derived_back(p):
         with pytest.raises(fm.NotApplicable, match="centred or rescaled copy of X"):
             refused()
 

@@ -6,6 +6,7 @@ import pytest
 from sklearn.svm import NuSVR
 
 import formulations as fm
+from tests.margins.support import derived_back
 from tests.problems.support import KERNELS, LABELS, NUMBERS, WEIGHTS, X, build, near
 
 BLANK, STOCK = fm.regressor(X, NUMBERS), build("svr")
@@ -46,7 +47,7 @@ WITHOUT = {
     "dual of least squares": with_loss(cp.sum_squares(MISS)).dual(),
     "squares beside it": with_loss(cp.sum(BEYOND) + cp.sum_squares(MISS)),
     "Huber": with_loss(cp.sum(cp.huber(MISS))),
-    "Huber, there and back": with_loss(cp.sum(cp.huber(MISS))).dual().primal(),
+    "Huber, there and back": derived_back(with_loss(cp.sum(cp.huber(MISS)))),
     "a square of sizes": with_loss(cp.sum_squares(cp.abs(MISS))),
     "a kink beside y": with_loss(cp.sum(cp.abs(MISS - 0.3))),
     "a band beside a wild y": WILD_BLANK.penalize(

@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import highspy
 import numpy as np
@@ -71,6 +72,16 @@ def test_highs_takes_any_count_of_threads_and_leaves_the_user_s_own_alone(reques
 
 def press_ctrl_c():
     signal.raise_signal(signal.SIGINT)
+
+
+def test_solvers_on_several_threads_leave_ctrl_c_working():
+    """OSQP and SCS each put back the handler that they found, which could be the other's."""
+    program = fm.svc(*table(300, 20), cost=1)
+    for _ in range(5):
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda name: program.solve(name, presolve=False), ["OSQP", "SCS"] * 3))
+        with pytest.raises(KeyboardInterrupt):
+            press_ctrl_c()
 
 
 def test_ctrl_c_stops_a_search_over_integers(monkeypatch):

@@ -21,7 +21,7 @@ from formulations.core.cvxpy_api import (
 from formulations.core.inputs import Array
 from formulations.core.model import Dual
 from formulations.core.rows import Row, Statement
-from formulations.core.trees import Node, arguments
+from formulations.core.trees import Node, arguments, mentions, terms, with_parts_joined
 from formulations.derive.dual.conjugates import ONE, constants_last
 from formulations.derive.dual.forms import Call, Condition, Form, Image, Term, Unknown
 from formulations.derive.dual.lagrangian import Lagrangian, Product
@@ -51,8 +51,8 @@ class DerivedDual(Dual):
     lasso : str
         The name of the penalty that held ‖w‖₁, or empty. It does not set the scale of α, as a term
         of the objective's own row would, so the primal gets it back as a penalty.
-    is_through_f : bool
-        Whether the primal held b and X only as the sum b + Xw.
+    source, items
+        The primal, and the items of the rows that were derived from it.
     """
 
     total: cp.Expression
@@ -61,7 +61,8 @@ class DerivedDual(Dual):
     offset: cp.Expression
     ridge: cp.Expression
     lasso: str
-    is_through_f: bool
+    source: Statement
+    items: tuple[Node, ...]
 
     @property
     def is_offset(self) -> bool:
@@ -152,12 +153,26 @@ def _slope(lagrangian: Lagrangian, model: Dual, objective: Row) -> tuple[Form, T
             if stretch.number and stretch.is_invertible:
                 return term.m.times(stretch.inverse), stretch.times(k)
     if own and not grams:
-        return sum((term.m.times(k) for term, k in own), Form()), Term()
+        scale = Term(_rescaling(model, objective))
+        return sum((term.m.times(k.times(scale.inverse)) for term, k in own), Form()), scale
     raise NotApplicable(
         f"The row {objective.title} does not hold this program's own quadratic form in K, once "
         "and with a constant factor, so no primal has its decision function. Keep that term when "
         "you replace the objective, or make the edit on primal()."
     )
+
+
+def _rescaling(model: Dual, objective: Row) -> float:
+    """The factor by which an edit has multiplied a derived objective's terms in X, or else 1."""
+    if not isinstance(model, DerivedDual):
+        return 1.0
+
+    def factors(item: Node) -> dict[int, float]:
+        sense, found = -1 if isinstance(item, cp.Maximize) else 1, terms(arguments(item)[0])[0]
+        return {id(node): sense * k for k, node in found if k and mentions(node, model.X)}
+
+    old, new = factors(model.objective), factors(objective.item)
+    return next((new[key] / old[key] for key in new if key in old), 1.0)
 
 
 def _along(
@@ -189,7 +204,7 @@ def _tilt(row: Row, direction: dict[cp.Variable, Form], b: Unknown) -> Form:
     stated = row.item.expr if isinstance(row.item, Objective) else row.item
     stated = -stated if isinstance(row.item, cp.Maximize) else stated
     found = []
-    for term in _linear_terms(stated):
+    for term in with_parts_joined(_linear_terms(stated)):
         own = _pulled_back(ONE if b.shape else b.form, term, row).coefficients
         if own.keys() == direction.keys():
             pairs = [(own[x], direction[x]) for x in own]

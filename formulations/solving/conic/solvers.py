@@ -8,7 +8,7 @@ import os
 import sys
 import time
 from collections.abc import Callable
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from dataclasses import replace
 from importlib import import_module
 from importlib.util import find_spec
@@ -28,7 +28,7 @@ from formulations.derive.conic_dual import ConicDual
 from formulations.derive.standard import Standard, sparse
 from formulations.errors import FormulationError, UnsupportedSolver
 from formulations.solving.conic.posed import failure, root, solve_posed
-from formulations.solving.conic.watchdog import BRIEF_ENTRIES, watched
+from formulations.solving.conic.watchdog import BRIEF_ENTRIES, Turns, watched
 
 # Interior-point methods run to here, a little short of what float64 lets them reach.
 INTERIOR_TOLERANCE = 1e-10
@@ -54,6 +54,7 @@ ECOS_RESCALE = 4.0
 # What a solver ends on: x, the multipliers z, and its own word on them.
 Ending: TypeAlias = tuple[Array, Array, str]
 
+_turns = Turns()
 # Held while standard output is redirected, which neither another thread nor a fork may overlap.
 _redirecting = Lock()
 if hasattr(os, "register_at_fork"):
@@ -257,9 +258,10 @@ def run_solver(problem: Standard, job: Job, thorough: bool = False) -> Proposal:
     given, rows = _well_posed(stated)
 
     def run(stop: Event) -> Ending:
-        if name in _SOLVERS:
-            return _SOLVERS[name](import_module(name.lower()), given, job, thorough, stop)
-        return _through_cvxpy(given, job)
+        with nullcontext() if name == "CLARABEL" else _turns.taken(job):
+            if name in _SOLVERS:
+                return _SOLVERS[name](import_module(name.lower()), given, job, thorough, stop)
+            return _through_cvxpy(given, job)
 
     # Any other solver gets a new thread however small the problem, as HiGHS needs one.
     is_brief = name in _SOLVERS and given.A.nnz + given.P.nnz < BRIEF_ENTRIES

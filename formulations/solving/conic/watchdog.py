@@ -4,10 +4,12 @@ A thread is cheap, but it cannot be killed or made to give up Python's lock. So 
 also put in a process of its own, by `child`.
 """
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from contextvars import copy_context
-from threading import Event, Thread
+from threading import Event, Lock, Thread
 from typing import TypeVar
 
 from formulations.core.limits import Job
@@ -52,3 +54,29 @@ def watched(work: Callable[[Event], Result], job: Job, is_brief: bool = False) -
         if thread.is_alive():
             thread.join(GRACE)
     return outcome.result()
+
+
+class Turns:
+    """Lets one solver run at a time, among those that catch Ctrl-C themselves.
+
+    Each replaces the process's handler and then puts back the one that it found. If two overlapped,
+    that could be the other's, and Ctrl-C would never reach Python again.
+    """
+
+    def __init__(self) -> None:
+        self._start_afresh()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._start_afresh)
+
+    def _start_afresh(self) -> None:
+        self._lock = Lock()
+
+    @contextmanager
+    def taken(self, job: Job) -> Iterator[None]:
+        lock = self._lock
+        while not lock.acquire(timeout=POLL):
+            job.remaining()
+        try:
+            yield
+        finally:
+            lock.release()
