@@ -39,8 +39,9 @@ from formulations.core.trees import (
 )
 from formulations.derive.convexify import maximised, norm_rows
 from formulations.errors import NotApplicable
-from formulations.margins.rows import is_plain_margin, margin_rows, shares_of, variable_level
+from formulations.margins.rows import is_plain_margin, margin_rows, shares_of
 from formulations.program import Program
+from formulations.slack import class_slack, one_margin
 
 __all__ = [
     "L1",
@@ -84,18 +85,6 @@ def _linear(program: Program, edit: object) -> Program:
 def _slope(program: Program) -> cp.Variable:
     assert isinstance(program.model, Primal)
     return program.model.slope
-
-
-def _margin(program: Program) -> cp.Expression | int:
-    """One margin, in the units of ``program.f``."""
-    M = maximised(program)
-    return _margin_of_slack(program) if M is None else M
-
-
-def _margin_of_slack(program: Program) -> cp.Expression | int:
-    """One margin, in the units of ``program.eps``: ρ in a ν classifier, and otherwise 1."""
-    level = variable_level(program)
-    return 1 if level is None else level
 
 
 def _with_slack(program: Program) -> Program:
@@ -244,10 +233,11 @@ class ClassBudgets:
     def __call__(self, program: Program) -> Program:
         _refuse(program, self, NO_CLASSES)
         p = _with_slack(program.primal())
-        margin = _margin_of_slack(p)
+        slack = {label: class_slack(p, label) for label in self.budgets}
         for label, budget in self.budgets.items():
+            total, margin = slack[label]
             most = read_number(budget, f"The budget of class {label!r}", zero=True)
-            p = _add(p, f"budget of {label}", p.total_slack(label) <= most * margin)
+            p = _add(p, f"budget of {label}", total <= most * margin)
         return p
 
 
@@ -264,8 +254,9 @@ class NeymanPearson:
     def __call__(self, program: Program) -> Program:
         _refuse(program, self, NO_CLASSES)
         p, rate = _with_slack(program.primal()), read_number(self.bound, "bound", zero=True)
-        mean = p.total_slack(self.label) / p.weights[p.data.target.members(self.label)].sum()
-        return _add(p, f"error rate of {self.label}", mean <= rate * _margin_of_slack(p))
+        total, margin = class_slack(p, self.label)
+        mean = total / p.weights[p.data.target.members(self.label)].sum()
+        return _add(p, f"error rate of {self.label}", mean <= rate * margin)
 
 
 @dataclass(frozen=True)
@@ -284,7 +275,7 @@ class Fairness:
         p, bound = program.primal(), read_number(self.bound, "bound", zero=True)
         z, shares = self._numbers(p.column(self.attribute)), p.weights / p.weights.sum()
         covariance = cp.Constant(shares * (z - shares @ z), f"centred {self.attribute}") @ p.f
-        return _add(p, f"fair to {self.attribute}", cp.abs(covariance) <= bound * _margin(p))
+        return _add(p, f"fair to {self.attribute}", cp.abs(covariance) <= bound * one_margin(p))
 
     def _numbers(self, z: pd.Series) -> Array:
         if z.isna().any():
@@ -360,7 +351,7 @@ class Require:
             )
         if f.ndim == 1:
             signs = cp.Constant(2.0 * classes - 1, "label")
-            return _add(p, "required", cp.multiply(signs, f) >= least * _margin(p))
+            return _add(p, "required", cp.multiply(signs, f) >= least * one_margin(p))
         indicator = cp.Constant(np.eye(f.shape[1])[classes], "label")
         own = cp.sum(cp.multiply(indicator, f), axis=1, keepdims=True)
         return _add(p, "required", own - f >= least * (1 - indicator))

@@ -134,8 +134,8 @@ class Program(Statement):
                 "This program has no slack variable: no row holds an eps with an entry for each "
                 "observation. A hard margin has none, and svc has."
             )
+        parts = [cp.sum(part, axis=1) if part.ndim == 2 else part for part in parts]
         eps = sum(parts[1:], parts[0])
-        eps = cp.sum(eps, axis=1) if eps.ndim == 2 else eps
         if label is None:
             return self.data.sum(eps)
         members = self.data.target.members(label)

@@ -14,7 +14,7 @@ FILES = {
 # A stage may import from itself and from those after it.
 STAGES = [
     "_api",
-    "problems edits comparing",
+    "problems edits slack comparing",
     "program",
     "solve subsets",
     "solution tables fitted",

@@ -39,7 +39,9 @@ class Shares:
             return None
         for column, pushes in zip(hinges.shared, hinges.pushes.T, strict=True):
             is_even = np.ptp(pushes) <= ALIKE * abs(pushes[0])
-            if is_even and problem.c[column] * pushes[0] < 0 and column not in problem.P.row:
+            can_rise = np.isinf(problem.bounds[int(pushes[0] > 0)].value[column])
+            is_rewarded = problem.c[column] * pushes[0] < 0 and column not in problem.P.row
+            if is_even and can_rise and is_rewarded:
                 found = cls(forms, hinges, int(column), float(pushes[0]))
                 return found if found.most else None  # With one class, b is itself the level.
         return None

@@ -36,12 +36,14 @@ def with_middle_intercept(
     shift, edges = dict.fromkeys(problem.intercept.tolist(), 1.0), []
     if hinges is not None and len(hinges.shared) > 1:
         free[position[hinges.shared]] = False
-        for column, pushes in zip(position[hinges.shared], hinges.pushes.T, strict=True):
-            if problem.c[column] and pushes[0] and np.ptp(pushes) <= ALIKE * abs(pushes[0]):
-                edges = [
-                    dict.fromkeys(shift, side) | {column: 1 / pushes[0]} for side in (1.0, -1.0)
-                ]
-                break
+        levels = {
+            column: 1 / pushes[0]
+            for column, pushes in zip(position[hinges.shared], hinges.pushes.T, strict=True)
+            if problem.c[column] and pushes[0] and np.ptp(pushes) <= ALIKE * abs(pushes[0])
+        }
+        if levels:  # Of several, the largest carries the level, and the others rest at zero.
+            column = max(levels, key=lambda column: abs(point.x[column] / levels[column]))
+            edges = [dict.fromkeys(shift, side) | {column: levels[column]} for side in (1.0, -1.0)]
     # A multiplier is weighed by those of its row's entries that are in the units of f.
     z = np.abs(point.multipliers) * problem.times(free * 1.0, of_sizes=True)
     binds = (z > NO_MULTIPLIER * z.max()) | ((z == 0) & (point.multipliers != 0))
