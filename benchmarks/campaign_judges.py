@@ -179,6 +179,8 @@ def _by_hand(case: Case, solution: fm.Solution) -> Verdict:
         is_attained = violation <= 1e-9 and np.isclose(reached, stated, rtol=AGREEMENT, atol=0)
         if is_attained and stated < value:  # A feasible point beats the reference, which is wrong.
             return "not judged", "the hand-written program missed this point"
+        if is_attained and attained(base, y, w, b, **_hand_settings(case))[1] > AGREEMENT * len(y):
+            return "not judged", "the hand-written program's point breaks its own rows"
         return "wrong", "objective"
     if reached > value * (1 + 5 * AGREEMENT) + 1e-9 or violation > AGREEMENT * len(y):
         return "wrong", "the classifier does not attain the objective"
