@@ -233,11 +233,10 @@ class ClassBudgets:
     def __call__(self, program: Program) -> Program:
         _refuse(program, self, NO_CLASSES)
         p = _with_slack(program.primal())
-        slack = {label: class_slack(p, label) for label in self.budgets}
+        totals, margin = class_slack(p, self.budgets)
         for label, budget in self.budgets.items():
-            total, margin = slack[label]
             most = read_number(budget, f"The budget of class {label!r}", zero=True)
-            p = _add(p, f"budget of {label}", total <= most * margin)
+            p = _add(p, f"budget of {label}", totals[label] <= most * margin)
         return p
 
 
@@ -254,8 +253,8 @@ class NeymanPearson:
     def __call__(self, program: Program) -> Program:
         _refuse(program, self, NO_CLASSES)
         p, rate = _with_slack(program.primal()), read_number(self.bound, "bound", zero=True)
-        total, margin = class_slack(p, self.label)
-        mean = total / p.weights[p.data.target.members(self.label)].sum()
+        totals, margin = class_slack(p, [self.label])
+        mean = totals[self.label] / p.weights[p.data.target.members(self.label)].sum()
         return _add(p, f"error rate of {self.label}", mean <= rate * margin)
 
 

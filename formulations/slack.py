@@ -1,6 +1,6 @@
-"""The slack of one class, and the size of a margin, for edits whose bounds are in margins."""
+"""The slack of each class, and the size of a margin, for edits whose bounds are in margins."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 
 import cvxpy as cp
 import numpy as np
@@ -23,27 +23,29 @@ def one_margin(program: Program) -> cp.Expression | float:
     return (is_read and _constant_level(Forms(program))) or 1
 
 
-def class_slack(program: Program, label: Hashable) -> tuple[cp.Expression, cp.Expression | float]:
-    """By how much the observations of a class fall short of the margin, and one margin's worth.
+def class_slack(
+    program: Program, labels: Collection[Hashable]
+) -> tuple[dict[Hashable, cp.Expression], cp.Expression | float]:
+    """By how much the observations of each class fall short of the margin, and one margin's worth.
 
     That is the sum of ``eps``, unless the rows give that name to something else. The primal of a
     rescaled dual may have it in other units, and squared slack needs no sign.
     """
-    total = program.total_slack(label)
+    totals = {label: program.total_slack(label) for label in labels}
     if maximised(program) is not None:  # The book's M(1 - ε) counts ε in margins.
-        return total, 1
+        return totals, 1
     forms, level = Forms(program), variable_level(program)
     if _is_eps_the_shortfall(program, forms):
-        return total, 1 if level is None else level
+        return totals, 1 if level is None else level
     margin = _constant_level(forms) if level is None else level
     if margin is None:
         raise NotApplicable(
             "In this program, eps is not the number of margins by which an observation falls "
             "short. Make this edit first, or write the bound as a row with add()."
         )
-    members = program.data.target.members(label)
+    members = {label: program.data.target.members(label) for label in labels}
     shortfall = cp.pos(margin - cp.multiply(program.y, program.f))
-    return program.weights[members] @ shortfall[members], margin
+    return {k: program.weights[rows] @ shortfall[rows] for k, rows in members.items()}, margin
 
 
 def _constant_level(forms: Forms) -> float | None:
